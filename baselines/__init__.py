@@ -1,0 +1,1 @@
+"""Baselines and reference rows, one file a method."""

@@ -1,0 +1,1 @@
+"""A benchmark for fair graph learning."""

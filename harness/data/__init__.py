@@ -1,0 +1,1 @@
+"""Readers, named data sets, snapshots, item groups and the generator."""

@@ -1,0 +1,46 @@
+"""A log of user-item events, as every reader returns it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Log:
+    """Events with one row for each user-item pair, and an account of the rows that were dropped."""
+
+    name: str
+    events: pd.DataFrame
+    """`user` and `item` (text), and where the source has them `time` (int64 nanoseconds since 1970,
+    UTC), `rating` (float) and `part` (`train`, `valid` or `test`, for a ready-made split)."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """Reason to number of rows."""
+    generated: bool = False
+    groups: dict[str, str] | None = None
+    """Item id to `FaT`, `T2H` or `SfH`, where a ready-made split brings its own groups."""
+    snapshots: int = 15
+    """The default number of snapshots."""
+    folder: Path | None = None
+    """Where user and item tables would lie."""
+    published_as: str | None = None
+    """The papers' name for this data set, if it is one of theirs."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.events) + sum(self.dropped.values())
+
+    @property
+    def has_times(self) -> bool:
+        return "time" in self.events
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever the row order and file format."""
+        rows = pd.util.hash_pandas_object(self.events[sorted(self.events)], index=False)
+        digest = hashlib.sha256(np.sort(rows.to_numpy()).tobytes())
+        digest.update(repr(sorted((self.groups or {}).items())).encode())
+        return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Ray Tune, the Optuna searcher, the result store and MLflow."""

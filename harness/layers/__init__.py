@@ -1,0 +1,1 @@
+"""Networks and kernels that several methods share."""

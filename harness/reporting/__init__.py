@@ -1,0 +1,1 @@
+"""Leaderboard, statistics and the report, from stored results alone."""

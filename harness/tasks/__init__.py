@@ -1,0 +1,1 @@
+"""The ranking and rating tasks: split, training view, loss, evaluator and metrics."""

@@ -1,0 +1,1 @@
+"""Rank items for users, and measure who gets the exposure."""

@@ -1,0 +1,1 @@
+"""Predict an edge's rating without depending on a sensitive attribute."""

@@ -1,0 +1,1 @@
+"""One YAML search space for each tunable model."""
