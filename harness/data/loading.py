@@ -1,57 +1,151 @@
-"""Turn a name or a path into a `Log`."""
+"""Turn a name, a path, a frame or a PyG `TemporalData` into a `Log`."""
 
 import os
+import sys
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from harness.data.cache import Events, cached_events
+from harness.data.chunks import Table
+from harness.data.downloads import data_folder, fetch
+from harness.data.events import apply_drops, check_filters_apply, filter_drops, nothing_left, read_events
+from harness.data.folders import MOVIELENS_LOGS, find_log_file, find_split_files, read_split
 from harness.data.generator import generate_log
 from harness.data.log import Log
+from harness.data.named import DEMO, NAMED_SETS, NamedSet
+from harness.data.pruning import drop_repeats, keep_core
+from harness.data.records import open_frame
 from harness.data.spec import ReadSettings
+from harness.data.tables import open_table
 from harness.errors import InputError, unknown_name
 
-_NAMES = {"user_id": "user", "item_id": "item", "timestamp": "time"}
+_FILTERS = {"start", "end", "min_rating", "k_core"}
+# The papers' data, known by its number of events and its fingerprint wherever it lies.
+_PUBLISHED = {479_761: ("4cc24a705b78a0cd", "movielens"), 100_000: ("a4b3be5f7fb2e0a2", "ml-100k")}
 
 
-def load_log(source: str | Path, settings: ReadSettings | None = None, *, name: str | None = None) -> Log:
-    """Read a named data set, a file or a folder."""
-    if source == "demo":
-        return generate_log()
-    path = Path(source).expanduser()
-    if not path.exists():
-        path = Path(os.environ.get("HARNESS_DATA_DIR", ".")) / source
-    if not path.exists():
-        raise unknown_name("data set", str(source), ["demo", "ml-100k"])
-    name = name or (path.name if path.is_dir() else path.stem)
-    if (path / "train.csv").exists():
-        parts = [part for part in ("train", "valid", "test") if (path / f"{part}.csv").exists()]
-        events = pd.concat([_read(path / f"{part}.csv").assign(part=part) for part in parts])
-        groups = None
-        if (path / "groups.csv").exists():
-            groups = dict(pd.read_csv(path / "groups.csv", dtype=str).to_numpy())
-        return Log(name, events.reset_index(drop=True), groups=groups, folder=path)
+def load_log(source: Any, settings: ReadSettings | None = None, *, name: str | None = None) -> Log:
+    """Read and filter a named data set, a file, a folder, a pandas frame or a PyG `TemporalData`.
+
+    A named set that is not on this machine is downloaded, unless `HARNESS_OFFLINE=1`.
+    """
+    settings = settings or ReadSettings()
+    try:
+        log = _load(source, settings)
+    except OSError as error:
+        raise InputError(f"Cannot read the data: {error}") from None
+    log = replace(log, name=name or log.name)
+    fingerprint, published_as = _PUBLISHED.get(len(log.events), (None, None))
+    if fingerprint and not log.published_as and log.fingerprint == fingerprint:
+        return replace(log, published_as=published_as)
+    return log
+
+
+def dataset_names() -> list[str]:
+    """The named sets, and the folders of `HARNESS_DATA_DIR`."""
+    folders = data_folder().glob("[!.]*/") if os.environ.get("HARNESS_DATA_DIR") else ()
+    return sorted({DEMO, *NAMED_SETS, *(folder.name for folder in folders)})
+
+
+def _load(source: Any, settings: ReadSettings) -> Log:
+    if isinstance(source, str) and (source == DEMO or source in NAMED_SETS):
+        if Path(source).exists() and Path(source).resolve() != (data_folder() / source).resolve():
+            _note(f"Using the named data set {source}. For the one in this folder, pass ./{source}.")
+        return _load_demo(settings) if source == DEMO else _load_named(NAMED_SETS[source], settings)
+    if isinstance(source, str | os.PathLike):
+        return _load_path(_find_path(os.fspath(source)), settings)
+    if any(kind.__name__ == "TemporalData" for kind in type(source).__mro__):
+        source = _temporal_frame(source)
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"Expected a name, a path, a pandas frame or a TemporalData, not {type(source).__name__}."
+        )
+    return _finish("frame", _read(open_frame(source, "the frame"), settings), settings)
+
+
+def _find_path(source: str) -> Path:
+    if "://" in source:
+        raise InputError(f"{source} is an address. Download the file and pass its path.")
+    path = Path(os.path.expanduser(source))
+    if source and path.exists():
+        return path
+    is_bare = path.name == source
+    if source and is_bare and (data_folder() / source).is_dir():
+        return data_folder() / source
+    if is_bare and not path.suffix:
+        raise unknown_name("data set or path", source, dataset_names())
+    raise InputError(f"{path} does not exist. Pass a file, a folder or one of {', '.join(dataset_names())}.")
+
+
+def _load_path(path: Path, settings: ReadSettings) -> Log:
+    absolute = Path(os.path.abspath(path))
     if path.is_dir():
-        files = [*path.glob("u.data"), *path.glob("ratings.dat"), *path.glob("*.[ct]sv")]
-        if not files:
-            raise InputError(f"{path} holds no log.")
-        path = files[0]
-    rows = _read(path)
-    events = rows.sort_values("time").drop_duplicates(["user", "item"]).reset_index(drop=True)
-    dropped = {"repeated pair": len(rows) - len(events)} if len(rows) > len(events) else {}
-    published_as = "ml-100k" if source == "ml-100k" else None
-    return Log(name, events, dropped, folder=path.parent, published_as=published_as)
-
-
-def _read(path: Path) -> pd.DataFrame:
-    if path.suffix in (".data", ".dat"):
-        sep = "\t" if path.suffix == ".data" else "::"
-        names = ["user", "item", "rating", "time"]
-        table = pd.read_csv(path, sep=sep, names=names, dtype=str, engine="python")
+        if files := find_split_files(path):
+            return replace(read_split(files, settings, absolute.name), folder=absolute)
+        name, folder, path = absolute.name, absolute, find_log_file(path)
     else:
-        table = pd.read_csv(path, sep="\t" if path.suffix == ".tsv" else ",", dtype=str)
-    table = table.rename(columns=_NAMES).filter(["user", "item", "time", "rating"])
-    if "time" in table:
-        table["time"] = table["time"].astype("int64") * 10**9
-    if "rating" in table:
-        table["rating"] = table["rating"].astype(float)
-    return table
+        folder = absolute.parent
+        stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+        name = folder.name if path.name in MOVIELENS_LOGS else stem
+    table = open_table(path, settings, settings.column_choices.values())
+    return replace(_finish(name, _read(table, settings), settings), folder=folder)
+
+
+def _load_named(named: NamedSet, given: ReadSettings) -> Log:
+    # Its layout is fixed, so --columns and the like are meant for another file of the same command.
+    overrides = given.model_dump(include=_FILTERS, exclude_none=True)
+    settings = ReadSettings.parse(named.defaults.model_dump() | overrides, named.name)
+    path = fetch(named.name)
+
+    def read() -> Events:
+        return _read(open_table(path, settings), settings, named.only_if)
+
+    has_window = named.defaults.window != (None, None)
+    log = _finish(named.name, cached_events(path, settings, read) if has_window else read(), settings)
+    if log.rows != named.rows:
+        _note(f"{path} has {log.rows:,} rows, but the publisher's {named.name} has {named.rows:,}.")
+    # FairDGE states its date windows but no other filter. SP-AD uses its data set whole.
+    is_published = settings.window == named.defaults.window and (has_window or not log.dropped)
+    return replace(
+        log,
+        snapshots=named.snapshots,
+        folder=path.parent.absolute(),
+        published_as=named.published_as if is_published else None,
+    )
+
+
+def _load_demo(settings: ReadSettings) -> Log:
+    log = generate_log()
+    check_filters_apply(settings, log.events, DEMO)
+    dropped = Counter[str]()
+    keep = apply_drops(list(filter_drops(log.events, settings)), len(log.events), dropped)
+    filtered = _finish(DEMO, (log.events[keep].reset_index(drop=True), dropped), settings)
+    return replace(log, events=filtered.events, dropped=filtered.dropped)
+
+
+def _temporal_frame(data: Any) -> pd.DataFrame:
+    columns = {key: getattr(data, key, None) for key in ("src", "dst", "t")}
+    if any(tensor is None or tensor.shape != (len(columns["src"]),) for tensor in columns.values()):
+        raise InputError("A TemporalData needs src, dst and t, each with one value an event.")
+    return pd.DataFrame({key: tensor.numpy(force=True) for key, tensor in columns.items()})
+
+
+def _read(table: Table, settings: ReadSettings, only_if: str | None = None) -> Events:
+    events, dropped = read_events(table, settings, only_if=only_if)
+    return drop_repeats(events, dropped), dropped
+
+
+def _finish(name: str, read: Events, settings: ReadSettings) -> Log:
+    events, dropped = read
+    events = keep_core(events, settings.k_core, dropped)
+    if events.empty:
+        raise nothing_left(name, dropped)
+    return Log(name, events, dict(dropped))
+
+
+def _note(message: str) -> None:
+    print(message, file=sys.stderr)

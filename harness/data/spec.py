@@ -1,8 +1,21 @@
 """How to read and filter a data source."""
 
-from pydantic import Field
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, timedelta
+from typing import Self
 
+from pydantic import Field, field_validator, model_validator
+
+from harness.data.names import ROLE_NAMES
 from harness.settings import Settings
+
+TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "days": 86_400 * 10**9}
+"""Nanoseconds in each unit."""
+SPREADSHEET = "spreadsheet"
+"""The time format of days since 30 December 1899."""
+_UNIT_WORDS = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
+_SEPARATOR_WORDS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 class ReadSettings(Settings):
@@ -24,3 +37,90 @@ class ReadSettings(Settings):
     """Keep events rated at least this."""
     k_core: int | None = Field(default=None, ge=1)
     """Keep the largest subgraph in which every user and item has this many events."""
+
+    @property
+    def column_choices(self) -> dict[str, str]:
+        """`columns` as a mapping from role to name or position."""
+        return _parse_columns(self.columns) if self.columns else {}
+
+    @property
+    def window(self) -> tuple[int | None, int | None]:
+        """The first and the last nanosecond to keep."""
+        first = None if self.start is None else _nanoseconds(self.start)
+        last = None if self.end is None else _nanoseconds(self.end)
+        if last is not None and len(self.end or "") <= len("2000-01-01"):
+            last += TIME_UNITS["days"] - 1
+        return first, last
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _check_columns(cls, value: object) -> object:
+        if isinstance(value, Mapping):
+            value = ",".join(f"{role}={column}" for role, column in value.items())
+        if isinstance(value, str) and value:
+            _parse_columns(value)
+        return value
+
+    @field_validator("sep")
+    @classmethod
+    def _check_sep(cls, value: str | None) -> str | None:
+        if value is not None and (not value or set(value) & set('"\r\n')):
+            raise ValueError("give the text between two fields, such as ';', '::', tab or space")
+        return value and _SEPARATOR_WORDS.get(value.lower(), value)
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode("utf-8" if value is None else value)
+        except LookupError:
+            raise ValueError("give a text encoding, such as cp1252, latin-1 or utf-16") from None
+        return value
+
+    @field_validator("time_format")
+    @classmethod
+    def _check_time_format(cls, value: str | None) -> str | None:
+        if value is None or "%" in value:
+            return value
+        unit = _UNIT_WORDS.get(value.lower(), value.lower())
+        if unit not in (*TIME_UNITS, SPREADSHEET):
+            raise ValueError(f"give a pattern such as %d/%m/%Y, or {', '.join(TIME_UNITS)} or {SPREADSHEET}")
+        return unit
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _check_date(cls, value: object) -> str | None:
+        if value is None:
+            return None
+        text = value.isoformat() if isinstance(value, date) else str(value).strip()
+        _nanoseconds(text)
+        return text
+
+    @model_validator(mode="after")
+    def _check_window(self) -> Self:
+        first, last = self.window
+        if first is not None and last is not None and first > last:
+            raise ValueError(f"start={self.start} is after end={self.end}")
+        return self
+
+
+def _parse_columns(text: str) -> dict[str, str]:
+    choices: dict[str, str] = {}
+    # A comma that no `role=` follows belongs to a column's name.
+    for assignment in re.split(r",(?=\s*\w+\s*=)", text):
+        role, _, column = (part.strip() for part in assignment.partition("="))
+        if role.lower() not in ROLE_NAMES or role.lower() in choices or not column:
+            raise ValueError(
+                f"write it as user=A,item=B,time=C, naming each of {', '.join(ROLE_NAMES)} at most once"
+            )
+        choices[role.lower()] = column
+    return choices
+
+
+def _nanoseconds(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("write the date as 2024-01-31 or 2024-01-31T12:00:00Z") from None
+    since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+    return since_epoch // timedelta(microseconds=1) * 1000

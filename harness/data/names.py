@@ -1,0 +1,29 @@
+"""The usual names of a log's columns."""
+
+import re
+import unicodedata
+
+# Each list is in normalised form. Its first name wins when a table has several of them.
+USER_NAMES = (
+    *("userid", "user", "uid", "useridx", "username", "customerid", "customer", "reviewerid"),
+    *("visitorid", "memberid", "clientid", "src"),
+)
+ITEM_NAMES = (
+    *("itemid", "item", "iid", "itemidx", "movieid", "movie", "productid", "product", "bookid", "book"),
+    *("asin", "parentasin", "isbn", "sku", "articleid", "trackid", "songid", "videoid", "businessid", "dst"),
+)
+TIME_NAMES = (
+    *("timestamp", "time", "t", "ts", "date", "datetime", "unixtime", "unixtimestamp", "unixreviewtime"),
+    *("eventtime", "eventtimestamp", "eventdate", "createdat", "dateadded"),
+)
+RATING_NAMES = ("rating", "overall", "stars", "starrating")
+
+ROLE_NAMES = {"user": USER_NAMES, "item": ITEM_NAMES, "time": TIME_NAMES, "rating": RATING_NAMES}
+
+_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
+
+
+def normalise_name(header: str) -> str:
+    """`User ID`, `userId` and RecBole's `user_id:token` all become `userid`."""
+    name = unicodedata.normalize("NFKC", header).strip().casefold()
+    return re.sub(r"[\W_]+", "", _RECBOLE_TYPE.sub("", name))
