@@ -35,8 +35,8 @@ def find_columns(table: Table, choices: dict[str, str]) -> dict[str, int]:
         raise _not_found(table, "time")
     if "time" not in found and _header_may_be_data(table, choices):
         raise InputError(
-            f"The first row of {table.label}, {quote(table.names)}, could be a header or an event. If it is a "
-            "header, give its names to --columns. If not, add a header line such as user,item."
+            f"The first row of {table.label}, {quote(table.names)}, could be a header or an event. "
+            "If it is a header, give its names to --columns. If not, add a header line such as user,item."
         )
     return found
 
@@ -82,8 +82,8 @@ def _known_layout(table: Table, chosen: dict[str, int]) -> dict[str, int]:
         if chosen.get("user") == layout["item"] or chosen.get("item") == layout["user"]:
             raise InputError(
                 f"{table.label} has Amazon's reviewer ids in column {layout['user']} and its product ids in "
-                f"column {layout['item']}, so users and items would be swapped. Pass the file by its path, with "
-                f"--columns user={layout['user']},item={layout['item']},rating=2,time=3 or without --columns."
+                f"column {layout['item']}, so users and items would be swapped. Pass the file by its path, "
+                f"without --columns or with --columns user={layout['user']},item={layout['item']}."
             )
         return layout
     return {}

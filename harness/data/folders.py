@@ -36,8 +36,8 @@ def find_log_file(folder: Path) -> Path:
         raise InputError(f"{folder} holds no log file ({', '.join(_TABLE_SUFFIXES)}). Pass a file's path.")
     if len(files) > 1:
         raise InputError(
-            f"{folder} holds several tables: {quote([path.name for path in files])}. Pass the log's own path, "
-            "or name the files of a ready-made split train and test."
+            f"{folder} holds several tables: {quote([path.name for path in files])}. "
+            "Pass the log's own path, or name the files of a ready-made split train and test."
         )
     return files[0]
 
@@ -63,7 +63,8 @@ def read_split(files: dict[str, Path], settings: ReadSettings, name: str) -> Log
     folder = files["train"].parent
     if settings.window != (None, None) or settings.min_rating is not None or (settings.k_core or 1) > 1:
         raise InputError(
-            f"{folder} is a ready-made split, which is used as given. Remove start, end, min_rating and k_core."
+            f"{folder} is a ready-made split, which is used as given. "
+            "Remove start, end, min_rating and k_core."
         )
     times = TimeReader(settings.time_format)
     dropped = Counter[str]()

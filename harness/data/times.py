@@ -83,8 +83,9 @@ def _infer_format(rows: Chunk, text: pa.Array) -> str:
     }
     if not failures:
         raise InputError(
-            f"{rows.place} {rows.numbers[0]}: {quote(first)} is not a time in a known form. Correct it, give its "
-            "pattern as in --time-format '%d/%m/%y %H:%M', or choose another column with --columns time=NAME."
+            f"{rows.place} {rows.numbers[0]}: {quote(first)} is not a time in a known form. Correct it, "
+            "give its pattern as in --time-format '%d/%m/%y %H:%M', "
+            "or choose another column with --columns time=NAME."
         )
     best = [pattern for pattern in failures if failures[pattern] == min(failures.values())]
     if len(best) > 1 and "%m" in best[0]:
@@ -103,8 +104,8 @@ def _infer_unit(rows: Chunk, numbers: pa.Array) -> str:
     sizes = np.sort(np.abs(numbers.cast(pa.float64()).to_numpy()))
     if sizes[0] >= 25_000 and sizes[-1] <= 60_000:
         raise InputError(
-            f"{rows.place} {rows.numbers[0]}: times such as {quote(numbers[0].as_py())} could be a spreadsheet's "
-            f"day numbers or seconds. Pass --time-format {SPREADSHEET} or --time-format s."
+            f"{rows.place} {rows.numbers[0]}: times such as {quote(numbers[0].as_py())} could be a "
+            f"spreadsheet's day numbers or seconds. Pass --time-format {SPREADSHEET} or --time-format s."
         )
     median = sizes[(len(sizes) - 1) // 2]
     return next((unit for unit in ("ns", "us", "ms") if median * TIME_UNITS[unit] >= EARLIEST_INFERRED), "s")

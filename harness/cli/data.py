@@ -1,0 +1,143 @@
+"""`harness data`: look at a data set, or download one."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+
+from harness.cli.options import Columns, Encoding, Protocol, Sep, SetValues, TimeFormat, parse_assignments
+from harness.errors import InputError, unknown_name
+
+app = typer.Typer(help="Look at a data set, or download one.", no_args_is_help=True)
+
+
+@app.command()
+def show(
+    source: Annotated[str, typer.Argument(metavar="NAME|PATH", help="A named data set, a file or a folder.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    protocol: Protocol = None,
+    assignments: SetValues = None,
+    columns: Columns = None,
+    sep: Sep = None,
+    encoding: Encoding = None,
+    time_format: TimeFormat = None,
+) -> None:
+    """Count a data set's rows, users and items, and show its split, snapshots and item groups."""
+    from harness.data.loading import load_log
+    from harness.data.spec import ReadSettings
+    from harness.data.summary import describe_log
+    from harness.tasks.ranking.settings import RankingSettings
+    from harness.tasks.ranking.summary import describe_split
+
+    flags = {
+        "protocol": protocol,
+        "columns": columns,
+        "sep": sep,
+        "encoding": encoding,
+        "time_format": time_format,
+    }
+    values = parse_assignments(assignments) | {
+        key: value for key, value in flags.items() if value is not None
+    }
+    known = ReadSettings.model_fields | RankingSettings.model_fields
+    for key in values:
+        if key not in known:
+            raise unknown_name("setting", key, known)
+    reading = {key: values.pop(key) for key in ReadSettings.model_fields if key in values}
+    ranking = RankingSettings.parse(values, "the split")
+
+    log = load_log(source, ReadSettings.parse(reading, "the reader"))
+    facts = {"name": log.name, **describe_log(log), "split": None, "not_split_because": None}
+    try:
+        facts["split"] = describe_split(log, ranking)
+    except InputError as error:
+        facts["not_split_because"] = str(error)
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    console = Console(markup=False, emoji=False, highlight=False)
+    _print_counts(console, facts)
+    if facts["split"]:
+        _print_split(console, facts["split"])
+    else:
+        console.print(f"\nIt cannot be split: {facts['not_split_because']}")
+
+
+@app.command()
+def fetch(name: Annotated[str, typer.Argument(metavar="NAME", help="A named data set.")]) -> None:
+    """Download a named data set unless it is here already, and print the path of its log."""
+    from harness.data import downloads
+
+    print(downloads.fetch(name))
+
+
+def _print_counts(console: Console, facts: dict[str, Any]) -> None:
+    console.print(facts["name"] + (" (generated data)" if facts["generated"] else ""), style="bold")
+    sources = [facts, facts["published"]] if facts["published"] else [facts]
+    rows = [
+        [key.capitalize(), *(f"{source[key]:,}" for source in sources)]
+        for key in ("users", "items", "vertices", "interactions")
+    ]
+    rows.append(["Density", *(f"{source['density']:.2%}" for source in sources)])
+    _print_table(console, rows, ["", "Here", "FairDGE's Table 2"] if facts["published"] else None)
+    console.print(f"Rows read: {facts['rows']:,}")
+    console.print(f"Rows dropped: {_listing(facts['dropped'])}")
+    if facts["rated"]:
+        console.print(f"Interactions with a rating: {facts['rated']:,}")
+    console.print(
+        f"Times: {facts['first_time']} to {facts['last_time']}" if facts["first_time"] else "No times"
+    )
+
+
+def _print_split(console: Console, split: dict[str, Any]) -> None:
+    kind = "Ready-made split" if split["ready_made"] else "Split"
+    console.print(f"\n{kind}, {split['protocol']} protocol", style="bold")
+    console.print(f"Events: {_listing(split['events'])}")
+    console.print(f"Left out for an unseen user or item: {_listing(split['left_out_unseen'])}")
+    console.print(f"Users evaluated: {split['evaluated_users']:,}")
+    console.print(f"Users not evaluated: {_listing(split['users_not_evaluated'])}")
+    if split.get("users_short_of_negatives"):
+        console.print(
+            f"Users short of sampled negatives: {split['users_short_of_negatives']:,} "
+            f"(the fewest has {split['fewest_negatives']:,})"
+        )
+    if sizes := split["snapshot_events"]:
+        console.print(
+            f"Events in {len(sizes)} {split['windows']} snapshots: {'  '.join(f'{n:,}' for n in sizes)}"
+        )
+    if split["group_sizes"]:
+        console.print(f"Item groups ({split['labeller']}): {_listing(split['group_sizes'])}")
+    if not split["trends"]:
+        return
+    console.print(f"\nItem degree trends as in FairDGE's Table 1, threshold {split['theta']}", style="bold")
+    rows = [
+        [
+            name,
+            f"{trend['items']:,}",
+            f"{trend['share']:.2%}",
+            _degree(trend, "first"),
+            _degree(trend, "last"),
+        ]
+        for name, trend in split["trends"].items()
+    ]
+    _print_table(console, rows, ["", "Items", "Share", "First snapshot", "Last snapshot"])
+
+
+def _degree(trend: dict[str, float], snapshot: str) -> str:
+    return f"{trend[f'{snapshot}_mean']:.2f} ± {trend[f'{snapshot}_std']:.2f}" if trend["items"] else "-"
+
+
+def _listing(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.items()) or "none"
+
+
+def _print_table(console: Console, rows: Iterable[Sequence[str]], header: Sequence[str] | None) -> None:
+    first, *others = header or ["", ""]
+    numbers = (Column(name, justify="right") for name in others)
+    table = Table(first, *numbers, box=None, pad_edge=False, show_header=header is not None)
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)

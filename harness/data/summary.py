@@ -1,0 +1,45 @@
+"""A log's counts, as FairDGE's Table 2 gives them."""
+
+from typing import Any
+
+import pandas as pd
+
+from harness.data.log import Log
+
+# Li et al., "Toward Structure Fairness in Dynamic Graph Embedding", KDD 2024, Table 2.
+PUBLISHED_COUNTS = {
+    "amazon-books": {"users": 4_054, "items": 17_651, "interactions": 72_317},
+    "movielens": {"users": 2_342, "items": 5_579, "interactions": 477_419},
+    "goodreads": {"users": 16_701, "items": 20_823, "interactions": 1_084_781},
+}
+
+
+def describe_log(log: Log) -> dict[str, Any]:
+    """Plain values, ready for JSON. `published` holds the paper's counts where the data set is its own."""
+    events = log.events
+    published = PUBLISHED_COUNTS.get(log.published_as or "")
+    return {
+        "generated": log.generated,
+        "rows": log.rows,
+        **_graph(events["user"].nunique(), events["item"].nunique(), len(events)),
+        "first_time": _iso(events["time"].min()) if log.has_times else None,
+        "last_time": _iso(events["time"].max()) if log.has_times else None,
+        "rated": int(events["rating"].notna().sum()) if "rating" in events else 0,
+        "dropped": dict(log.dropped),
+        "fingerprint": log.fingerprint,
+        "published": _graph(**published) if published else None,
+    }
+
+
+def _graph(users: int, items: int, interactions: int) -> dict[str, float]:
+    return {
+        "interactions": interactions,
+        "users": users,
+        "items": items,
+        "vertices": users + items,
+        "density": interactions / (users * items),
+    }
+
+
+def _iso(nanoseconds: int) -> str:
+    return pd.Timestamp(int(nanoseconds), unit="ns", tz="UTC").isoformat()
