@@ -11,9 +11,7 @@ from harness.errors import InputError, unknown_name
 class Settings(BaseModel):
     """Immutable and validated. The string under a field is its documentation."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], owner: str) -> Self:

@@ -1,0 +1,72 @@
+"""Decoders: from vertex embeddings to link logits."""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.tasks.ranking.scorer import Pairs, Scorer
+
+
+class DotScorer(Scorer):
+    """Logit = scale · (user vector · item vector) + the two biases, if given."""
+
+    def __init__(
+        self, users: Tensor, items: Tensor, scale: float = 1.0, biases: tuple[Tensor, Tensor] | None = None
+    ) -> None:
+        self.users, self.items, self.scale, self.biases = users, items, scale, biases
+
+    def block(self, users: Tensor) -> Tensor:
+        scores = (self.users[users] * self.scale) @ self.items.T
+        if self.biases is not None:
+            scores.add_(self.biases[1]).add_(self.biases[0][users, None])
+        return scores
+
+    def pairs(self, pairs: Pairs) -> Tensor:
+        logits = pair_products(self.users, self.items, pairs) * self.scale
+        if self.biases is not None:
+            user_bias, item_bias = self.biases
+            logits = logits + user_bias.index_select(0, pairs.users) + item_bias.index_select(0, pairs.items)
+        return logits
+
+    def embeddings(self) -> tuple[Tensor, Tensor]:
+        return self.users, self.items
+
+
+def distance_scorer(users: Tensor, items: Tensor, radius: float, temperature: float) -> DotScorer:
+    """The Fermi-Dirac decoder: (radius − ‖u − i‖²) / temperature, with both clipped to the unit ball."""
+    users, items = (side / side.norm(dim=1, keepdim=True).clamp(min=1) for side in (users, items))
+    # Expanding the square leaves one dot product a pair and one term a vertex.
+    biases = (radius - users.square().sum(dim=1)) / temperature, -items.square().sum(dim=1) / temperature
+    return DotScorer(users, items, 2 / temperature, biases)
+
+
+def pair_products(users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
+    """Each pair's dot product. On a CPU the two pairs-by-width tables are never built."""
+    if users.device.type == "cpu":
+        return _PairProducts.apply(users, items, pairs)
+    return (users[pairs.users] * items[pairs.items]).sum(dim=1)
+
+
+class _PairProducts(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
+        context.save_for_backward(users, items)
+        context.pairs = pairs
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR tensors are "in beta"
+            pattern = torch.sparse_csr_tensor(
+                pairs.by_user.starts,
+                pairs.items,
+                users.new_zeros(len(pairs.items)),
+                (len(users), len(items)),
+                check_invariants=False,
+            )
+        return torch.sparse.sampled_addmm(pattern, users.contiguous(), items.contiguous().T).values()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        users, items = context.saved_tensors
+        by_user, by_item = context.pairs.by_user, context.pairs.by_item
+        gradient = gradient.contiguous()
+        return by_user.multiply(gradient, items), by_item.multiply(by_item.arrange(gradient), users), None

@@ -1,0 +1,141 @@
+"""The model contract. A model owns one epoch and its optimisers; the harness owns all the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from harness.layers.decoder import DotScorer, distance_scorer
+from harness.settings import Settings
+from harness.tasks.ranking.scorer import Pairs, Scorer
+from harness.tasks.ranking.view import RankingView
+
+__all__ = ["DotScorer", "Encoder", "EncoderConfig", "Model", "Pairs", "Scorer", "Settings", "TrainingConfig"]
+
+Losses = Mapping[str, Tensor | float]
+
+
+class TrainingConfig(Settings):
+    """The settings of a model that trains in epochs."""
+
+    epochs: int = Field(default=400, ge=1)
+    """The most epochs to train."""
+    patience: int = Field(default=100, ge=0)
+    """Stop after this many epochs without a better validation score; 0 never stops early."""
+    eval_every: int = Field(default=10, ge=1)
+    """Epochs between validations. The last epoch is always validated."""
+    lr: float = Field(default=0.01, gt=0)
+    """Adam's learning rate."""
+    weight_decay: float = Field(default=0.0, ge=0)
+    """Adam's L2 penalty."""
+
+
+class Model(nn.Module, ABC):
+    """Built from a config and a training view. It trains if its `Config` extends `TrainingConfig`.
+
+    All that training changes must be in `state_dict()`, from which the selected epoch is restored.
+    """
+
+    Config: ClassVar[type[Settings]] = Settings
+    task: ClassVar[Literal["ranking", "rating"]] = "ranking"
+    needs_snapshots: ClassVar[bool] = False
+    has_fair_loss: ClassVar[bool] = False
+    """Whether L_fair is part of the method, so that `+fair` would count it twice."""
+    trade_off: ClassVar[tuple[str, ...]] = ()
+    """Settings that trade accuracy for fairness, which tuning for accuracy must leave alone."""
+    search_space: ClassVar[Mapping[str, Any] | None] = None
+    """An outside model's search space, in the form of the files in `search_spaces`."""
+
+    def __init__(self, config: Any, view: Any) -> None:
+        super().__init__()
+        self.config = config
+        self.view = view
+
+    @classmethod
+    def check(cls, config: Any, data: Any) -> None:
+        """Raise `ImpossiblePairing` if the model cannot run on this training data."""
+        if cls.needs_snapshots:
+            data.require_snapshots()
+
+    @classmethod
+    def uses(cls, config: Any) -> tuple[str, ...]:
+        """Other models that this one is built on. Their classes follow `view` in the constructor."""
+        return ()
+
+    @classmethod
+    def memory(cls, config: Any, data: Any) -> int:
+        """A rough upper estimate of training memory in bytes, which limits how many trials run at once."""
+        steps = data.n_snapshots if cls.needs_snapshots else 1
+        return 4 * data.n_vertices * getattr(config, "width", 1) * (20 + 20 * steps) + 400 * data.n_edges
+
+    def train_epoch(self) -> Losses:
+        """Train for one epoch, and return the losses to log."""
+        raise NotImplementedError(f"{type(self).__name__} has a TrainingConfig, so it needs train_epoch()")
+
+    @abstractmethod
+    def scorer(self) -> Any:
+        """Encode the graph once, and return the task's scorer."""
+
+
+class EncoderConfig(TrainingConfig):
+    width: int = Field(default=64, ge=1, le=4096)
+    """The size of the embeddings."""
+    init_scale: float = Field(default=1.0, gt=0)
+    """The deviation of the id table's first values."""
+    decoder: Literal["distance", "dot"] = "distance"
+    """Fermi-Dirac on the unit ball, or a dot product."""
+    radius: float = Field(default=2.0, gt=0)
+    """The squared distance at which the distance decoder gives probability ½."""
+    temperature: float = Field(default=0.3, gt=0)
+    """The softness of the distance decoder."""
+
+
+class Encoder(Model):
+    """A ranking model that is its layers and `encode()`. `self.ids` is a learned vector for each vertex."""
+
+    Config: ClassVar[type[Settings]] = EncoderConfig
+    view: RankingView
+
+    def __init__(self, config: Any, view: RankingView) -> None:
+        super().__init__(config, view)
+        self.ids = nn.Parameter(torch.randn(view.n_vertices, config.width) * config.init_scale)
+
+    @abstractmethod
+    def encode(self) -> Tensor:
+        """One embedding a vertex: the users, then the items."""
+
+    def decode(self, embeddings: Tensor) -> DotScorer:
+        if len(embeddings) != self.view.n_vertices:
+            raise ValueError(
+                f"encode() must return {self.view.n_vertices} rows, one a vertex, not {len(embeddings)}"
+            )
+        users, items = embeddings.split([self.view.n_users, self.view.n_items])
+        if self.config.decoder == "dot":
+            return DotScorer(users, items)
+        return distance_scorer(users, items, self.config.radius, self.config.temperature)
+
+    def scorer(self) -> Scorer:
+        return self.decode(self.encode())
+
+    def train_epoch(self) -> Losses:
+        loss = self.view.loss(self.scorer())
+        take_step(self.optimiser, loss)
+        return {"loss": loss.detach()}
+
+    @cached_property
+    def optimiser(self) -> torch.optim.Optimizer:
+        return adam(self.parameters(), self.config.lr, self.config.weight_decay)
+
+
+def adam(parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> torch.optim.Optimizer:
+    return torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=True)
+
+
+def take_step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()

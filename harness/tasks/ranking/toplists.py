@@ -1,0 +1,54 @@
+"""Turn scores into top lists: ties, padding and the T2H quota."""
+
+import torch
+from torch import Tensor
+
+from harness.tasks.ranking.heldout import PADDING
+
+EXCLUDED = -torch.inf
+"""The score of an item that must not be listed."""
+
+
+def pair_keys(user_keys: Tensor, item_keys: Tensor) -> Tensor:
+    """A random number in [0, 2^31) for each pair, from one random int64 a side. Shapes broadcast."""
+    mixed = (user_keys ^ item_keys) * -7046029254386353131
+    return ((mixed ^ (mixed >> 32)) * -4658895280553007687 >> 33) & (2**31 - 1)
+
+
+def top_lists(scores: Tensor, items: Tensor, user_keys: Tensor, item_keys: Tensor, length: int) -> Tensor:
+    """Each row's best `items`, padded, with tied scores in the order of `pair_keys`."""
+    length = min(length, scores.shape[1])
+    values, columns = scores.topk(min(length + 1, scores.shape[1]))
+    ties = (values[:, 1:] == values[:, :-1]) & (values[:, 1:] != EXCLUDED)
+    values, columns = values[:, :length], columns[:, :length]
+
+    # Where a tie crosses the end of the list, the keys also decide who gets in.
+    rows = ties[:, length - 1 :].any(dim=1).nonzero().flatten()
+    if len(rows):
+        priority = pair_keys(user_keys[rows, None], item_keys[items[rows]])
+        row_scores, last = scores[rows], values[rows, -1:]
+        priority.masked_fill_(row_scores < last, -1).masked_fill_(row_scores > last, 2**31)
+        columns[rows] = priority.topk(length, sorted=False).indices
+
+    rows = ties.any(dim=1).nonzero().flatten()
+    if len(rows):
+        chosen = columns[rows]
+        keys = pair_keys(user_keys[rows, None], item_keys[items[rows[:, None], chosen]])
+        chosen = chosen.gather(1, keys.argsort(dim=1, descending=True, stable=True))
+        by_score = scores[rows[:, None], chosen].argsort(dim=1, descending=True, stable=True)
+        columns[rows] = chosen.gather(1, by_score)
+    return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING)
+
+
+def merge_by_quota(rising: Tensor, others: Tensor, share: float) -> Tensor:
+    """Interleave two top lists so that the first k hold round(share·k) of `rising`, while both last."""
+    length = rising.shape[1]
+    places = torch.arange(length + 1, device=rising.device)
+    for_rising = (places.double() * share + 0.5).floor().diff() > 0
+    # A group's j-th item takes the group's j-th place. Items past its places wait behind the end.
+    slots = [
+        torch.cat([places[:-1][mask], places[:-1] + length])[:length] for mask in (for_rising, ~for_rising)
+    ]
+    merged = torch.cat([rising, others], dim=1)
+    order = torch.cat(slots).expand_as(merged).masked_fill(merged == PADDING, 3 * length)
+    return merged.gather(1, order.argsort(dim=1, stable=True)[:, :length])

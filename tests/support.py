@@ -1,0 +1,47 @@
+"""Small builders that the tests share."""
+
+from functools import cache
+
+import pandas as pd
+import torch
+
+from harness.data.generator import generate_log
+from harness.data.log import Log
+from harness.method import find_method
+from harness.tasks.ranking.prepared import prepare
+from harness.tasks.ranking.settings import FairSettings, RankingSettings
+from harness.tasks.ranking.view import RankingView
+from harness.trial import Dataset, Trial, run_trial
+
+
+def make_log(rows, **fields):
+    """A log from (user, item, time) tuples."""
+    events = pd.DataFrame(rows, columns=["user", "item", "time"]).astype({"user": str, "item": str})
+    return Log("test", events, **fields)
+
+
+def ranking_data(log, protocol="paper", **settings):
+    return prepare(log, RankingSettings(protocol=protocol, **settings))
+
+
+@cache
+def small_data(protocol="paper"):
+    """120 users, about 150 items and 4 snapshots, with all three groups."""
+    return ranking_data(generate_log(120, 160, 2400), protocol, snapshots=4)
+
+
+def build_model(name, training=None, seed=0, **settings):
+    """A ranking model on `training`, which is a TrainingData and by default the small data set's."""
+    method = find_method(name, settings)
+    fair = FairSettings(**method.fair_settings) if method.fair else None
+    view = RankingView(training or small_data().training, fair=fair)
+    torch.manual_seed(seed)
+    return method.build(view)
+
+
+def run(name, prepared=None, seed=0, stage="final", repeat="seeds", **settings):
+    """The result of a trial that must not fail. `stage="search"` leaves the test set alone."""
+    dataset = Dataset("test", prepared or small_data())
+    result = run_trial(Trial(dataset, find_method(name, settings), seed, repeat, stage))
+    assert not result.record.failed, result.record.traceback
+    return result
