@@ -89,6 +89,7 @@ def _unpack(archive: Path, named: NamedSet) -> Path:
     log_file = target / named.log_file
     if log_file.is_file():
         return log_file
+    shutil.rmtree(target, ignore_errors=True)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch, zipfile.ZipFile(archive) as members:
@@ -96,7 +97,6 @@ def _unpack(archive: Path, named: NamedSet) -> Path:
             logs = [name for name in members.namelist() if PurePosixPath(name).name == named.log_file]
             if len(logs) != 1:
                 raise _unavailable(named, f"{archive} does not hold one {named.log_file}")
-            shutil.rmtree(target, ignore_errors=True)
             next(Path(scratch).rglob(named.log_file)).parent.rename(target)
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if not log_file.is_file():  # Otherwise another process unpacked it meanwhile.

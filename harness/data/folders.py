@@ -48,8 +48,13 @@ def find_split_files(folder: Path) -> dict[str, Path]:
         part: [path for path in _tables(folder) if names.intersection(path.name.lower().split("."))]
         for part, names in _PART_NAMES.items()
     }
-    if not files["train"] or not files["test"]:
+    if not files["train"]:
         return {}
+    if not files["test"]:
+        raise InputError(
+            f"{folder} has a training file but no test file. "
+            f"Add one, or pass {files['train'][0]} to have it split as a whole log."
+        )
     for part, paths in files.items():
         if len(paths) > 1:
             raise InputError(

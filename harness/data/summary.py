@@ -6,7 +6,7 @@ import pandas as pd
 
 from harness.data.log import Log
 
-# Li et al., "Toward Structure Fairness in Dynamic Graph Embedding", KDD 2024, Table 2.
+# From FairDGE (Li et al., KDD 2024), Table 2.
 PUBLISHED_COUNTS = {
     "amazon-books": {"users": 4_054, "items": 17_651, "interactions": 72_317},
     "movielens": {"users": 2_342, "items": 5_579, "interactions": 477_419},

@@ -70,7 +70,7 @@ def open_table(path: Path, settings: ReadSettings, expected: Iterable[str] = ())
     lines = head.split("\n")
     if len(head) == csv.field_size_limit() and len(lines) > 1:
         lines.pop()  # It was cut short.
-    if not head.strip():
+    if not head.strip(" \t\n,;|"):
         raise InputError(f"{path} is empty.")
     if "\0" in lines[0][:4]:
         raise InputError(f"{path} is not UTF-8 text. Name its encoding, as in --encoding utf-16-le.")

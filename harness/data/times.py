@@ -108,7 +108,14 @@ def _infer_unit(rows: Chunk, numbers: pa.Array) -> str:
             f"spreadsheet's day numbers or seconds. Pass --time-format {SPREADSHEET} or --time-format s."
         )
     median = sizes[(len(sizes) - 1) // 2]
-    return next((unit for unit in ("ns", "us", "ms") if median * TIME_UNITS[unit] >= EARLIEST_INFERRED), "s")
+    unit = next((unit for unit in ("ns", "us", "ms") if median * TIME_UNITS[unit] >= EARLIEST_INFERRED), "s")
+    if matches(numbers, r"\d(\.\d{1,5})?e\+(0[89]|1\d)").mean() > 0.9:
+        raise InputError(
+            f"{rows.place} {rows.numbers[0]}: times such as {quote(numbers[0].as_py())} seem rounded by a "
+            f"spreadsheet, which loses their order. "
+            f"Export them in full, or accept them with --time-format {unit}."
+        )
+    return unit
 
 
 def _read_numbers(rows: Chunk, text: pa.Array, time_format: str, inferred: bool) -> np.ndarray:
@@ -129,12 +136,17 @@ def _read_numbers(rows: Chunk, text: pa.Array, time_format: str, inferred: bool)
         rows.refuse(times < 0, text, "is not a spreadsheet's day number.")
         # A fraction of a day is written with too few digits to say anything below a millisecond.
         return (times + 500_000) // 10**6 * 10**6 - _SPREADSHEET_DAYS_TO_1970 * unit
-    if inferred and time_format != "s":
+    if inferred:
+        # Small numbers of seconds are fine among their like, but 0 or -1 among real dates is a placeholder.
+        if time_format != "s":
+            strays = np.abs(times) < EARLIEST_INFERRED
+        else:
+            strays = (np.abs(times) < 1000 * unit) & (np.median(times) >= EARLIEST_INFERRED)
         rows.refuse(
-            np.abs(times) < EARLIEST_INFERRED,
+            strays,
             text,
-            f"seems to be in another unit than the other times, which are in {time_format}. "
-            f"Correct it, or confirm the unit with --time-format {time_format}.",
+            f"does not fit the other times, which are in {time_format} since 1970. "
+            f"Correct it, or accept it with --time-format {time_format}.",
         )
     return times
 

@@ -1,0 +1,63 @@
+import pytest
+
+from harness.data.loading import load_log
+from harness.data.spec import ReadSettings
+from harness.errors import InputError
+
+
+@pytest.fixture
+def split(tmp_path):
+    (tmp_path / "train.csv").write_text("user,item\nu,A\nu,A\nu,007\n")
+    (tmp_path / "val.tsv").write_text("user\titem\nu\tC\nu\tA\n")
+    (tmp_path / "test.jsonl").write_text(
+        "".join(f'{{"user": "u", "item": "{i}"}}\n' for i in ("7", "C", "A"))
+    )
+    (tmp_path / "groups.csv").write_text("Item ID,Group\nA,sfh\n007,T2H\n")
+    return tmp_path
+
+
+def test_a_ready_made_split_never_holds_out_a_pair_that_was_seen(split):
+    log = load_log(split)
+    assert log.events[["item", "part"]].to_numpy().tolist() == [
+        ["007", "train"],
+        ["A", "train"],
+        ["C", "valid"],
+        ["7", "test"],
+    ]
+    assert log.dropped == {"repeated pair": 1, "held-out pair also in an earlier part": 3}
+    assert log.groups == {"A": "SfH", "007": "T2H"}
+    assert (log.name, log.has_times, log.published_as) == (split.name, False, None)
+
+
+def test_the_training_file_settles_the_date_order_of_the_test_file(tmp_path):
+    (tmp_path / "train.csv").write_text("user,item,date\nu,A,31/01/2024\n")
+    (tmp_path / "test.csv").write_text("user,item,date\nu,B,01/02/2024\n")
+    first, second = load_log(tmp_path).events["time"]
+    assert second - first == 86_400 * 10**9
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("groups.csv", "item,group\nA,head\n", "line 2: 'head' is not one of FaT"),
+        ("groups.csv", "item,group\nA,FaT\nA,T2H\n", "line 3.*already in group FaT"),
+        ("groups.csv", "item,kind\nA,FaT\n", "item and group"),
+        ("train.csv", "user,item,time\nu,A,1\n", "time=none"),
+        ("train.tsv", "user\titem\nu\tA\n", "several train files"),
+    ],
+)
+def test_a_faulty_split_is_refused(split, name, text, message):
+    (split / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_log(split)
+
+
+def test_a_split_is_not_filtered(split):
+    with pytest.raises(InputError, match="used as given"):
+        load_log(split, ReadSettings(k_core=2))
+
+
+def test_half_a_split_is_not_read_as_a_whole_log(tmp_path):
+    (tmp_path / "train.csv").write_text("user,item,time\nu,A,1\n")
+    with pytest.raises(InputError, match="no test file"):
+        load_log(tmp_path)

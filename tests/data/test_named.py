@@ -1,0 +1,198 @@
+import gzip
+import hashlib
+import io
+import json
+import threading
+import zipfile
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from harness.data import loading
+from harness.data.downloads import fetch
+from harness.data.loading import load_log
+from harness.data.named import NAMED_SETS
+from harness.data.spec import ReadSettings
+from harness.errors import InputError
+
+ALL = ReadSettings(k_core=1)
+# A second before the MovieLens window, its first and last seconds, and a second after it.
+RATINGS = "".join(
+    f"1::{n}::4::{time}\n" for n, time in enumerate([978825599, 978825600, 1041983999, 1041984000])
+)
+
+
+def zipped(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+ARCHIVE = zipped({"ml-10M100K/ratings.dat": RATINGS, "ml-10M100K/movies.dat": "1::A (2000)::Drama\n"})
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    monkeypatch.setenv("HARNESS_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Serves `movielens` on loopback."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests += 1
+            self.send_response(server.status)
+            self.send_header("Content-Length", str(len(ARCHIVE)))
+            self.end_headers()
+            self.wfile.write(server.body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.status, server.body = 0, 200, ARCHIVE
+        local = replace(
+            NAMED_SETS["movielens"],
+            url=f"http://127.0.0.1:{server.server_port}/ml-10m.zip",
+            sha256=hashlib.sha256(ARCHIVE).hexdigest(),
+        )
+        monkeypatch.setitem(NAMED_SETS, "movielens", local)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HARNESS_OFFLINE")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def place(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def files_in(folder):
+    return sorted(path.name for path in folder.rglob("*") if path.is_file())
+
+
+def test_a_set_is_downloaded_once_with_its_size_licence_and_progress(server, data, capsys):
+    log = load_log("movielens")
+    output = capsys.readouterr()
+    assert output.out == ""
+    assert all(word in output.err for word in ("65 MB", "Licence: GroupLens", "100%"))
+    assert log.events["item"].tolist() == ["1", "2"]
+    assert log.dropped == {"before the date window": 1, "after the date window": 1}
+    assert (log.name, log.published_as, log.snapshots) == ("movielens", "movielens", 15)
+    assert (log.folder / "movies.dat").exists()
+    assert files_in(data) == ["ml-10m.zip"]
+    assert load_log("movielens").fingerprint == log.fingerprint
+    assert server.requests == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "message"),
+    [(200, ARCHIVE[::-1], "SHA-256"), (200, ARCHIVE[:50], "download failed"), (404, ARCHIVE, "404")],
+    ids=["corrupt", "cut short", "gone"],
+)
+def test_a_failed_download_leaves_nothing(server, tmp_path, status, body, message):
+    server.status, server.body = status, body
+    with pytest.raises(InputError, match=f"(?s){message}.*put ml-10m.zip"):
+        fetch("movielens")
+    assert files_in(tmp_path) == []
+
+
+def test_a_download_goes_to_the_cache_when_the_data_folder_cannot_be_written(server, data, tmp_path):
+    data.write_text("A file blocks the folder even for root, whom permissions do not stop.")
+    assert fetch("movielens").read_text() == RATINGS
+    assert (tmp_path / "cache" / "movielens" / "ml-10m.zip").exists()
+
+
+def test_offline_nothing_is_requested_and_the_message_says_what_to_do(server, data, monkeypatch):
+    monkeypatch.setenv("HARNESS_OFFLINE", "1")
+    with pytest.raises(InputError) as error:
+        load_log("movielens")
+    for part in ("ml-10m.zip", str(data / "movielens"), "--dataset ml-100k", "--dataset demo"):
+        assert part in str(error.value)
+    assert server.requests == 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["movielens/ml-10m.zip", "ml-10m.zip", "movielens/ratings.dat", "movielens/ml-10M100K/ratings.dat"],
+)
+def test_a_file_placed_by_hand_works_and_its_folder_is_left_alone(data, name, capsys):
+    place(data / name, ARCHIVE if name.endswith(".zip") else RATINGS)
+    assert len(load_log("movielens").events) == 2
+    assert len(files_in(data)) == 1
+    assert "has 4 rows, but the publisher's movielens has 10,000,054" in capsys.readouterr().err
+
+
+def test_an_archive_without_a_folder_works(data):
+    place(data / "ml-10m.zip", zipped({"ratings.dat": RATINGS}))
+    assert fetch("movielens").read_text() == RATINGS
+
+
+@pytest.mark.parametrize("content", [ARCHIVE[:60], zipped({"other.txt": ""})], ids=["cut short", "other"])
+def test_a_wrong_archive_is_refused(data, tmp_path, content):
+    place(data / "movielens" / "ml-10m.zip", content)
+    with pytest.raises(InputError, match=r"ml-10m\.zip (could not|does not)"):
+        load_log("movielens")
+    assert files_in(tmp_path / "cache") == []
+
+
+def test_the_filtered_log_is_cached_until_the_file_or_a_filter_changes(data, tmp_path, monkeypatch):
+    opened, open_table = [], loading.open_table
+    monkeypatch.setattr(loading, "open_table", lambda *args: opened.append(args) or open_table(*args))
+    place(data / "movielens" / "ratings.dat", RATINGS)
+    first, second = load_log("movielens"), load_log("movielens", ALL)
+    assert len(opened) == 1
+    assert second.events.equals(first.events) and second.dropped == first.dropped
+
+    next((tmp_path / "cache").rglob("*.parquet")).write_text("damaged")
+    assert load_log("movielens").events.equals(first.events)
+    wider = load_log("movielens", ReadSettings(start="2000-01-01"))
+    assert (len(wider.events), wider.published_as) == (3, None)
+    place(data / "movielens" / "ratings.dat", RATINGS + "2::1::4::978825600\n")
+    assert len(load_log("movielens").events) == 3
+
+
+def test_layout_flags_meant_for_another_file_leave_a_named_set_alone(data):
+    place(data / "ml-100k" / "u.data", "1\t2\t5\t881250949\n")
+    log = load_log("ml-100k", ReadSettings(columns="user=1,item=0", sep=";"))
+    assert log.events.to_numpy().tolist() == [["1", "2", 881250949 * 10**9, 5]]
+
+
+def test_amazon_books_takes_its_window_and_core_and_refuses_the_other_layout(data):
+    grid = [(f"AXXXXXXXXXXXX{user}", f"B00000000{item}") for user in range(3) for item in range(3)]
+    path = data / "amazon-books" / "ratings_Books.csv"
+    extra = "AXXXXXXXXXXXX9,B000000001,5.0,1186876800\nAXXXXXXXXXXXX1,B000000009,5.0,1186963200\n"
+    place(path, "".join(f"{user},{item},5.0,1155081600\n" for user, item in grid) + extra)
+    log = load_log("amazon-books")
+    assert log.dropped == {"after the date window": 1, "outside the 3-core": 1}
+    assert (len(log.events), log.snapshots, log.published_as) == (9, 5, "amazon-books")
+    place(path, "".join(f"{item},{user},5.0,1155081600\n" for user, item in grid))
+    with pytest.raises(InputError, match="swapped"):
+        load_log("amazon-books")
+
+
+def test_goodreads_keeps_the_books_that_were_read_at_the_time_they_were_added(data):
+    late = "Thu Dec 31 00:00:00 -0800 2020"
+    records = [
+        {"user_id": "u", "book_id": book, "is_read": read, "rating": 0, "date_added": added, "read_at": late}
+        for book, read, added in [
+            ("1", True, "Mon Dec 31 16:00:00 -0800 2012"),
+            ("2", True, "Mon Dec 31 15:59:59 -0800 2012"),
+            ("3", False, "Wed Jan 01 12:00:00 -0800 2014"),
+            ("4", True, ""),
+        ]
+    ]
+    content = gzip.compress("\n".join(map(json.dumps, records)).encode())
+    place(data / "goodreads" / "goodreads_interactions_children.json.gz", content)
+    log = load_log("goodreads", ALL)
+    assert log.events["item"].tolist() == ["1"]
+    assert log.dropped == {"missing time": 1, "is_read is false": 1, "before the date window": 1}

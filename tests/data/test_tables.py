@@ -1,0 +1,161 @@
+import csv
+import gzip
+import io
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.data import text_files
+from harness.data.tables import normalise_name, read_table
+from harness.errors import InputError
+
+CLEAN = "user_id,item_id,time\nann,007,1700000001\n#bob,7,1700000002\n'cy,Café,1700000003\n"
+ROWS = [["ann", "007", "1700000001"], ["#bob", "7", "1700000002"], ["'cy", "Café", "1700000003"]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **options)
+
+    return read
+
+
+RESAVED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "double colons": CLEAN.replace(",", "::"),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "space after separator": CLEAN.replace(",", ", "),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no final newline": CLEAN.strip(),
+    "blank rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
+    "title": "User item report, 2024\n\n" + CLEAN,
+    "padded title": "Report,,\nDate:,2024-01-01,\n,,\n" + CLEAN,
+    "comment title": "# exported\n" + CLEAN,
+    "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "separator after each data row": CLEAN.replace("\n", ",\n").replace("time,", "time"),
+    "separator after the header": CLEAN.replace("time\n", "time,\n"),
+    "quoted": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+}
+
+
+@pytest.mark.parametrize("form", RESAVED)
+def test_a_resaved_table_reads_as_the_clean_one(read, form):
+    table = read(RESAVED[form])
+    assert list(table) == ["user_id", "item_id", "time"]
+    assert table.to_numpy().tolist() == ROWS
+
+
+def test_gzip_json_lines_and_parquet_give_the_same_text(read):
+    frame = pd.DataFrame(ROWS, columns=["user_id", "item_id", "time"]).astype({"time": int})
+    json_lines = frame.to_json(orient="records", lines=True)
+    for content, name in [
+        (gzip.compress(CLEAN.encode()), "T.CSV.GZ"),
+        (json_lines, "t.jsonl"),
+        ("\ufeff" + json_lines.replace("\n", "\r\n\r\n"), "t.txt"),
+        (frame.to_parquet(), "t [1]*.parquet"),
+    ]:
+        assert read(content, name).to_numpy().tolist() == ROWS
+
+
+def test_lists_become_json_and_missing_cells_are_empty(read):
+    table = read('{"user": 1, "items": [7, "007"]}\n{"user": 2}\n', "t.json")
+    assert json.loads(table["items"].iloc[0]) == ["7", "007"]
+    assert table["items"].iloc[1] == ""
+
+
+def test_the_index_is_the_line_in_the_file(read):
+    table = read('Title\n\nuser,item\na,"two\nlines"\n\nb,x\n')
+    assert table["item"].to_dict() == {4: "two\nlines", 7: "x"}
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        ("1|24|M\n2|53|F\n", ["0", "1", "2"], 2),
+        ("1::Alien: Resurrection (1997)::Horror|Sci-Fi\n2::Heat (1995)::Crime\n", ["0", "1", "2"], 2),
+        ("1,movie,5\n2,book,4\n", ["0", "1", "2"], 2),
+        ("user,1,2\n7,10,11\n", ["user", "1", "2"], 1),
+        ("who,colour\nann,red\n", ["who", "colour"], 1),
+        ("item\nred hat\n", ["item"], 1),
+        ("user,item\n", ["user", "item"], 0),
+    ],
+)
+def test_a_header_is_told_from_data(read, content, names, rows):
+    table = read(content)
+    assert (list(table), len(table)) == (names, rows)
+
+
+def test_data_above_a_header_is_not_skipped_as_a_title(read):
+    assert read("a,b,1\nc,d,2\nuser,item,time\ne,f,3\n").iloc[0].tolist() == ["a", "b", "1"]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(*[st.text('ab ,;"\n\t', max_size=5).map("x{}x".format)] * 2), max_size=8),
+    st.sampled_from(",;\t"),
+    st.integers(1, 40),
+)
+def test_whatever_the_csv_module_writes_is_read_back_at_any_block_size(tmp_path_factory, rows, sep, block):
+    text = io.StringIO()
+    csv.writer(text, delimiter=sep).writerows([("user", "item"), *rows])
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    path.write_bytes(text.getvalue().encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text_files, "BLOCK_CHARACTERS", block)
+        assert list(read_table(path).itertuples(index=False, name=None)) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (CLEAN + "d,e,1,2\n" * 9, "t.csv", "line 5: expected 3 fields"),
+        (CLEAN + "\nd,e\n", "t.csv", "line 6: expected 3 fields"),
+        (CLEAN + 'd,"e,4\nf,g,5\n', "t.csv", "line 5: a quoted field"),
+        (CLEAN.encode("cp1252"), "t.csv", "--encoding"),
+        (CLEAN.encode("utf-16"), "t.csv", "--encoding"),
+        ("user,item\n".encode("utf-16-le"), "t.csv", "--encoding"),
+        (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "Cannot read"),
+        (CLEAN, "t.parquet", "as Parquet"),
+        (CLEAN, "t.xlsx", "Save it as CSV"),
+        (CLEAN, "t.zip", "Unpack"),
+        ("\n \n", "t.csv", "is empty"),
+        (",,\n", "t.csv", "is empty"),
+        ('{"user": 1}\n\n{"user": \n', "t.jsonl", "line 3"),
+        ('[{"user": 1}]', "t.json", "one whole object a line"),
+        ('{"user": "\\ud83d"}', "t.json", "lines 1 to 1"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_broken_file_is_refused_with_the_cause(read, content, name, message):
+    with pytest.raises(InputError, match=message):
+        read(content, name)
+
+
+def test_an_endless_line_is_refused(read, monkeypatch):
+    monkeypatch.setattr(text_files, "BLOCK_CHARACTERS", 10)
+    monkeypatch.setattr(text_files, "LONGEST_LINE", 100)
+    with pytest.raises(InputError, match="line of over 100"):
+        read("user,item\n" + "a" * 200)
+
+
+def test_the_encoding_and_separator_can_be_named(read):
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16").to_numpy().tolist() == ROWS
+    assert read(CLEAN.replace(",", "~").encode("cp1252"), sep="~", encoding="cp1252").shape == (3, 3)
+    assert read(CLEAN.replace(",", "\t"), sep="\\t").shape == (3, 3)
+
+
+def test_names_match_whatever_their_case_spaces_and_type():
+    assert {normalise_name(name) for name in (" User ID", "userId", "USER_ID", "user_id:token")} == {"userid"}
