@@ -1,0 +1,46 @@
+"""EASE: Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019."""
+
+from typing import Any
+
+import torch
+from pydantic import Field
+
+from harness.layers.item_item import HistoryScorer, history_matrix, limit_items, shared_users
+from harness.model import Model, Scorer, Settings
+from harness.tasks.ranking.view import RankingView
+
+MAX_ITEMS = 25_000
+
+
+class EASEConfig(Settings):
+    ridge: float = Field(default=500.0, ge=1, le=1e9)
+    """λ, the L2 penalty on the weights. It also keeps the inversion stable in float32."""
+
+
+class EASE(Model):
+    """Ridge regression of each item on all the others, in closed form."""
+
+    Config = EASEConfig
+
+    def __init__(self, config: EASEConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        self.history = history_matrix(view)
+        matrix = torch.empty(view.n_items, view.n_items)
+        for rows, counts in shared_users(self.history):
+            matrix[rows] = counts
+        matrix.diagonal().add_(config.ridge)
+        # LAPACK works in place on the column-major view, which holds the same symmetric matrix.
+        torch.linalg.cholesky(matrix.T, out=matrix.T)
+        torch.cholesky_inverse(matrix.T, out=matrix.T)
+        self.weights = matrix.div_(-matrix.diagonal()).fill_diagonal_(0).numpy()
+
+    @classmethod
+    def check(cls, config: Any, data: Any) -> None:
+        limit_items(data, MAX_ITEMS, "inverts a dense items-by-items matrix")
+
+    @classmethod
+    def memory(cls, config: Any, data: Any) -> int:
+        return 6 * data.n_items**2 + super().memory(config, data)
+
+    def scorer(self) -> Scorer:
+        return HistoryScorer(self.history, self.weights)

@@ -1,0 +1,127 @@
+"""EvolveGCN-H: Pareja et al., Evolving Graph Convolutional Networks for Dynamic Graphs, AAAI 2020."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import rrelu
+
+from harness.errors import ImpossiblePairing
+from harness.layers import pyg_temporal
+from harness.model import Encoder, EncoderConfig
+from harness.tasks.graph import Graph
+from harness.tasks.ranking.view import RankingView
+
+
+class EvolveGCNConfig(EncoderConfig):
+    gate_bias: float = Field(default=4.0, ge=0, le=10)
+    """Added to the first bias of the GRUs' update gates, so that weights start by evolving slowly."""
+    backend: pyg_temporal.Backend = "native"
+    """`pyg-temporal` runs that library's `EvolveGCNH`, whose summaries also draw on inactive vertices."""
+
+
+class EvolvingWeights(nn.Module):
+    """A convolution's weight matrix as the state of a GRU, whose input is a summary of the snapshot."""
+
+    def __init__(self, width: int, gate_bias: float) -> None:
+        super().__init__()
+        self.initial = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, width)))
+        self.direction = nn.Parameter(torch.empty(width).uniform_(-(width**-0.5), width**-0.5))
+        self.gru = nn.GRUCell(width, width)
+        _raise_update_gate(self.gru.bias_hh, gate_bias)
+
+    def forward(self, weights: Tensor, active_features: Tensor) -> Tensor:
+        """The next weights. An empty snapshot leaves them as they are."""
+        if not len(active_features):
+            return weights
+        direction = self.direction / self.direction.norm()
+        top = (
+            (active_features.detach() @ direction.detach())
+            .topk(min(len(weights), len(active_features)))
+            .indices
+        )
+        # With fewer vertices than rows of weights, the last is repeated.
+        rows = active_features.index_select(0, torch.cat([top, top[-1:].expand(len(weights) - len(top))]))
+        return self.gru(rows * (rows @ direction).tanh()[:, None], weights)
+
+
+class EvolveGCN(Encoder):
+    """Two graph convolutions of the last snapshot, with weights that evolved over all of them."""
+
+    Config = EvolveGCNConfig
+    needs_snapshots = True
+
+    def __init__(self, config: EvolveGCNConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        self.first, self.second = (
+            EvolvingWeights(config.width, config.gate_bias)
+            if config.backend == "native"
+            else _library_layer(config)
+            for _ in range(2)
+        )
+
+    @classmethod
+    def check(cls, config: Any, data: Any) -> None:
+        super().check(config, data)
+        if config.backend != "native":
+            pyg_temporal.require_library()
+            if data.n_vertices < config.width:
+                raise ImpossiblePairing(
+                    f"backend=pyg-temporal needs at least width={config.width} vertices, and the data has "
+                    f"{data.n_vertices}. Use backend=native or a smaller width"
+                )
+
+    @classmethod
+    def memory(cls, config: Any, data: Any) -> int:
+        edges = data.n_edges * (data.n_snapshots if data.cumulative else 1)
+        per_edge = 600 if config.backend == "native" else 600 + 40 * config.width
+        return 4 * data.n_vertices * config.width * (20 + 6 * data.n_snapshots) + per_edge * edges
+
+    @cached_property
+    def active_parts(self) -> list[tuple[Tensor, Graph]]:
+        """Each snapshot's vertices that have an edge, and the graph on those alone."""
+        parts = [graph.edge_index.unique(return_inverse=True) for graph in self.view.snapshots]
+        return [(vertices, Graph(edges, len(vertices), undirected=True)) for vertices, edges in parts]
+
+    def encode(self) -> Tensor:
+        if self.config.backend != "native":
+            return self._encode_with_library()
+        first_weights, second_weights = self.first.initial, self.second.initial
+        # An earlier snapshot acts only through its summaries, so its inactive vertices can be left out.
+        for vertices, graph in self.active_parts[:-1]:
+            if len(vertices):
+                features = self.ids.index_select(0, vertices)
+                first_weights = self.first(first_weights, features)
+                second_weights = self.second(second_weights, self._hidden(features, graph, first_weights))
+        vertices, graph = self.active_parts[-1][0], self.view.snapshots[-1]
+        first_weights = self.first(first_weights, self.ids.index_select(0, vertices))
+        hidden = self._hidden(self.ids, graph, first_weights)
+        second_weights = self.second(second_weights, hidden.index_select(0, vertices))
+        return (graph.normalised @ hidden) @ second_weights
+
+    def _hidden(self, features: Tensor, graph: Graph, weights: Tensor) -> Tensor:
+        return rrelu((graph.normalised @ features) @ weights, training=self.training)
+
+    def _encode_with_library(self) -> Tensor:
+        # Its layers keep their weights from one call to the next.
+        self.first.reinitialize_weight()
+        self.second.reinitialize_weight()
+        for graph in self.view.snapshots:
+            hidden = rrelu(self.first(self.ids, graph.edge_index), training=self.training)
+            embeddings = self.second(hidden, graph.edge_index)
+        return embeddings
+
+
+def _library_layer(config: EvolveGCNConfig) -> Any:
+    layer = pyg_temporal.recurrent_layers().EvolveGCNH(num_of_nodes=config.width, in_channels=config.width)
+    # A count replaces its share of the vertices, which rounds to one row too many for some sizes.
+    layer.pooling_layer.select.ratio = config.width
+    _raise_update_gate(layer.recurrent_layer.bias_hh_l0, config.gate_bias)
+    return layer
+
+
+def _raise_update_gate(gru_bias: Tensor, amount: float) -> None:
+    _reset, update, _candidate = gru_bias.detach().chunk(3)
+    update += amount

@@ -1,0 +1,77 @@
+"""FairGNN: Dai and Wang, Say No to the Discrimination, WSDM 2021."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from harness.data.groups import GROUP_NAMES
+from harness.layers.discriminator import GroupDiscriminator
+from harness.layers.gcn import TwoLayerGCN
+from harness.model import Encoder, EncoderConfig, Losses, adam, take_step
+from harness.tasks.ranking.view import LinkScores, RankingView
+
+
+class FairGNNConfig(EncoderConfig):
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    """Between the two layers."""
+    alpha: float = Field(default=1.0, ge=0)
+    """The weight of the covariance between item group and link probability."""
+    beta: float = Field(default=0.1, ge=0)
+    """The weight of the adversary's loss, which the encoder raises."""
+
+
+class FairGNN(Encoder):
+    """A GCN that hides an item's group from an adversary, and keeps it out of the link probabilities."""
+
+    Config = FairGNNConfig
+    trade_off = ("alpha", "beta")
+
+    def __init__(self, config: FairGNNConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        self.network = TwoLayerGCN(config.width, config.dropout)
+        self.adversary = GroupDiscriminator(config.width, view.groups)
+
+    @classmethod
+    def check(cls, config: Any, data: Any) -> None:
+        data.require_groups()
+
+    def encode(self) -> Tensor:
+        return self.network(self.ids, self.view.graph)
+
+    def train_epoch(self) -> Losses:
+        embeddings = self.encode()
+        items = embeddings[self.view.n_users :]
+        scores = self.view.score_links(self.decode(embeddings))
+        link, covariance = self.view.loss(scores), self.covariance(scores)
+        loss = link + self.config.alpha * covariance - self.config.beta * self.adversary.loss(items)
+        take_step(self.optimiser, loss)
+
+        adversary = self.adversary.loss(items.detach())
+        take_step(self.adversary_optimiser, adversary)
+        return {
+            "loss": loss.detach(),
+            "link": link.detach(),
+            "covariance": covariance.detach(),
+            "adversary": adversary.detach(),
+            "adversary_accuracy": self.adversary.balanced_accuracy(items),
+        }
+
+    def covariance(self, scores: LinkScores) -> Tensor:
+        """½ Σ_g |cov(the item is in g, link probability)|, over the edges and their negatives."""
+        probabilities = torch.cat([scores.positive_logits, scores.negative_logits]).sigmoid()
+        items = torch.cat([self.view.edges.items, scores.negatives.items])
+        centred = probabilities - probabilities.mean()
+        by_item = centred.new_zeros(self.view.n_items).index_add(0, items, centred)
+        by_group = centred.new_zeros(len(GROUP_NAMES)).index_add(0, self.view.groups, by_item)
+        return by_group.abs().sum() / (2 * len(centred))
+
+    @cached_property
+    def optimiser(self) -> torch.optim.Optimizer:
+        return adam([self.ids, *self.network.parameters()], self.config.lr, self.config.weight_decay)
+
+    @cached_property
+    def adversary_optimiser(self) -> torch.optim.Optimizer:
+        return adam(self.adversary.parameters(), self.config.lr, self.config.weight_decay)

@@ -1,0 +1,146 @@
+"""FairVGNN: Wang, Zhao, Dong, Chen, Li and Derr, KDD 2022. The V is for view: nothing here is variational."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import gumbel_softmax
+
+from harness.layers.discriminator import GroupDiscriminator
+from harness.layers.gcn import GraphConvolution
+from harness.model import Encoder, EncoderConfig, Losses, Pairs, Scorer, adam
+from harness.tasks.ranking.view import RankingView
+
+
+class FairVGNNConfig(EncoderConfig):
+    masks: int = Field(default=2, ge=1, le=100)
+    """K: the soft masks over which each training loss is averaged."""
+    scoring_masks: int = Field(default=10, ge=1, le=100)
+    """The hard masks over which scores are averaged."""
+    discriminator_steps: int = Field(default=1, ge=1, le=100)
+    """Steps an epoch in which the discriminator learns the groups."""
+    link_steps: int = Field(default=1, ge=1, le=100)
+    """Steps an epoch on the link loss."""
+    generator_steps: int = Field(default=1, ge=1, le=100)
+    """Steps an epoch in which the masks learn to hide the groups."""
+    adversary_weight: float = Field(default=1.0, ge=0)
+    """The weight of the discriminator's and the generator's losses against the link loss."""
+    keep_weight: float = Field(default=1.0, ge=0)
+    """λ: how much the generator is asked to keep every channel."""
+    clamp: float = Field(default=1.0, gt=0)
+    """ε: a weight that leaves a channel is at most ε times the channel's mean mask."""
+
+
+class MeanScorer(Scorer):
+    def __init__(self, scorers: Sequence[Scorer]) -> None:
+        self.scorers = scorers
+
+    def block(self, users: Tensor) -> Tensor:
+        first, *others = self.scorers
+        return sum((scorer.block(users) for scorer in others), first.block(users)) / len(self.scorers)
+
+    def pairs(self, pairs: Pairs) -> Tensor:
+        return torch.stack([scorer.pairs(pairs) for scorer in self.scorers]).mean(dim=0)
+
+
+class FairVGNN(Encoder):
+    """One linear graph convolution, whose input channels are masked and clamped where they leak the group."""
+
+    Config = FairVGNNConfig
+    trade_off = ("adversary_weight", "keep_weight", "clamp")
+
+    def __init__(self, config: FairVGNNConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        self.convolution = GraphConvolution(config.width, config.width)
+        self.head = nn.Linear(config.width, config.width)
+        self.discriminator = GroupDiscriminator(config.width, view.groups)
+        # Each channel's logits of being kept and of being dropped.
+        self.generator = nn.Parameter(nn.init.xavier_uniform_(torch.empty(config.width, 2)))
+        # Gumbel noise drawn once, so that scoring twice gives the same result.
+        self.scoring_noise = nn.Buffer(
+            -torch.empty(config.scoring_masks, config.width, 2).exponential_().log()
+        )
+
+    @classmethod
+    def check(cls, config: Any, data: Any) -> None:
+        data.require_groups()
+
+    @classmethod
+    def memory(cls, config: Any, data: Any) -> int:
+        tables = 8 * config.masks + 3 * config.scoring_masks
+        extra = 4 * tables * data.n_vertices * config.width + 40 * config.masks * data.n_edges
+        return super().memory(config, data) + extra
+
+    def draw_masks(self) -> Tensor:
+        """Masks by channels: fresh and soft in training, seeded and hard otherwise."""
+        if self.training:
+            return gumbel_softmax(self.generator.expand(self.config.masks, -1, -1))[..., 0]
+        keep, drop = (self.generator + self.scoring_noise).unbind(dim=-1)
+        return (keep > drop).to(keep.dtype)
+
+    def masked_views(self, masks: Tensor, first_vertex: int = 0) -> Tensor:
+        """Â(X⊙m)W + b for each mask m. Masking W instead of X leaves one propagation for them all."""
+        propagated = (self.view.graph.normalised @ self.ids)[first_vertex:]
+        weights = masks[:, :, None] * self.convolution.weight.T
+        return propagated.expand(len(masks), -1, -1) @ weights + self.convolution.bias
+
+    def encode(self) -> Tensor:
+        return self.head(self.masked_views(self.draw_masks().mean(dim=0, keepdim=True))[0])
+
+    def scorer(self) -> Scorer:
+        return MeanScorer(self._scorers(self.draw_masks()))
+
+    def train_epoch(self) -> Losses:
+        config, first_item = self.config, self.view.n_users
+        masks = self.draw_masks().detach()
+        for _ in range(config.discriminator_steps):
+            items = self.masked_views(masks, first_item)
+            discriminator = self.discriminator.loss(items)
+            self._step("discriminator", config.adversary_weight * discriminator)
+        accuracy = self.discriminator.balanced_accuracy(items)
+
+        for _ in range(config.link_steps):
+            negatives = self.view.draw_negatives()
+            scores = [self.view.score_links(scorer, negatives) for scorer in self._scorers(masks)]
+            link = torch.stack([self.view.loss(each) for each in scores]).mean()
+            self._step("head", link)
+
+        for _ in range(config.generator_steps):
+            fresh = self.draw_masks()
+            generator = self.discriminator.certainty(self.masked_views(fresh, first_item))
+            generator = generator + config.keep_weight * (fresh - 1).square().mean()
+            self._step("generator", config.adversary_weight * generator)
+
+        with torch.no_grad():
+            bound = config.clamp * masks.mean(dim=0)
+            self.convolution.weight.clamp_(-bound, bound)
+        return {
+            "loss": link.detach(),
+            "discriminator": discriminator.detach(),
+            "discriminator_accuracy": accuracy,
+            "generator": generator.detach(),
+            "kept": masks.mean(),
+        }
+
+    @cached_property
+    def optimisers(self) -> dict[str, torch.optim.Optimizer]:
+        lr, decay = self.config.lr, self.config.weight_decay
+        return {
+            "encoder": adam([self.ids, *self.convolution.parameters()], lr, decay),
+            "head": adam(self.head.parameters(), lr, decay),
+            "discriminator": adam(self.discriminator.parameters(), lr),
+            "generator": adam([self.generator], lr),
+        }
+
+    def _step(self, part: str, loss: Tensor) -> None:
+        """Every step updates the encoder, and one other part."""
+        self.zero_grad()
+        loss.backward()
+        self.optimisers["encoder"].step()
+        self.optimisers[part].step()
+
+    def _scorers(self, masks: Tensor) -> list[Scorer]:
+        return [self.decode(embeddings) for embeddings in self.head(self.masked_views(masks))]

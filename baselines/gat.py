@@ -1,0 +1,49 @@
+"""GAT: Veličković, Cucurull, Casanova, Romero, Liò and Bengio, Graph Attention Networks, ICLR 2018."""
+
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+from torch import Tensor
+from torch.nn.functional import elu
+
+from harness.layers.attention import GraphAttention, Neighbourhoods
+from harness.layers.dropout import dropout
+from harness.model import Encoder, EncoderConfig
+from harness.tasks.ranking.view import RankingView
+
+
+class GATConfig(EncoderConfig):
+    heads: int = Field(default=4, ge=1, le=64)
+    """Attention heads in each layer, which share the width equally."""
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    """Between the two layers."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width={self.width} must be a multiple of heads={self.heads}")
+        return self
+
+
+class GAT(Encoder):
+    """Two attention layers on the union of the snapshots."""
+
+    Config = GATConfig
+
+    def __init__(self, config: GATConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        self.first = GraphAttention(config.width, config.heads)
+        self.second = GraphAttention(config.width, config.heads)
+
+    @classmethod
+    def memory(cls, config: Any, data: Any) -> int:
+        return super().memory(config, data) + (150 + 40 * config.heads) * data.n_edges
+
+    @cached_property
+    def edges(self) -> Neighbourhoods:
+        return Neighbourhoods(self.view.graph)
+
+    def encode(self) -> Tensor:
+        hidden = elu(self.first(self.ids, self.edges))
+        return self.second(dropout(hidden, self.config.dropout, self.training), self.edges)

@@ -1,0 +1,101 @@
+"""MPNN-LSTM: Panagopoulos, Nikolentzos and Vazirgiannis, AAAI 2021."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from harness.layers import pyg_temporal
+from harness.layers.dropout import dropout
+from harness.layers.gcn import GraphConvolution
+from harness.model import Encoder, EncoderConfig
+from harness.tasks.graph import Graph
+from harness.tasks.ranking.view import RankingView
+
+BLOCK_VALUES = 2**18
+"""The LSTMs take vertices in blocks of about this many snapshots × vertices × width, to stay in cache."""
+KEPT_VALUES = 2**24
+"""Past this many in all, the LSTMs' activations are recomputed for the backward pass instead of kept."""
+
+
+class MPNNLSTMConfig(EncoderConfig):
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    """After each convolution, and inside the head."""
+    backend: pyg_temporal.Backend = "native"
+    """`pyg-temporal` runs that library's `MPNNLSTM`, which computes the same function."""
+
+
+class SnapshotLSTM(nn.Module):
+    """Two convolutions of every snapshot, then two stacked LSTMs along each vertex's sequence."""
+
+    def __init__(self, width: int, dropout_rate: float) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(GraphConvolution(width, width) for _ in range(2))
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in range(2))
+        self.lstm = nn.LSTM(2 * width, width, num_layers=2)
+        self.dropout_rate = dropout_rate
+
+    def forward(self, features: Tensor, stacked: Graph) -> Tensor:
+        """Both LSTMs' last states, side by side."""
+        n_vertices, width = features.shape
+        steps = stacked.n_vertices // n_vertices
+        hidden, blocks_by_layer = features.repeat(steps, 1), []
+        for convolution, norm in zip(self.convolutions, self.norms, strict=True):
+            hidden = convolution(stacked.normalised @ hidden).relu_()
+            hidden = dropout(norm(hidden), self.dropout_rate, self.training)
+            size = max(64, BLOCK_VALUES // (steps * width))
+            blocks_by_layer.append(hidden.view(steps, n_vertices, width).split(size, dim=1))
+        recompute = torch.is_grad_enabled() and hidden.numel() > KEPT_VALUES
+        return torch.cat(
+            [
+                checkpoint(self._last_states, *block, use_reentrant=False)
+                if recompute
+                else self._last_states(*block)
+                for block in zip(*blocks_by_layer, strict=True)
+            ]
+        )
+
+    def _last_states(self, first: Tensor, second: Tensor) -> Tensor:
+        _, (states, _) = self.lstm(torch.cat([first, second], dim=2))
+        return torch.cat(states.unbind(), dim=1)
+
+
+class MPNNLSTM(Encoder):
+    """A two-layer head on each vertex's LSTM states and its id vector."""
+
+    Config = MPNNLSTMConfig
+    needs_snapshots = True
+
+    def __init__(self, config: MPNNLSTMConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        width = config.width
+        self.network: nn.Module
+        if config.backend == "native":
+            self.network = SnapshotLSTM(width, config.dropout)
+        else:
+            layer = pyg_temporal.recurrent_layers().MPNNLSTM
+            self.network = layer(width, width, view.n_vertices, view.n_snapshots, config.dropout)
+        self.hidden, self.output = nn.Linear(3 * width, width), nn.Linear(width, width)
+
+    @classmethod
+    def check(cls, config: Any, data: Any) -> None:
+        super().check(config, data)
+        if config.backend != "native":
+            pyg_temporal.require_library()
+
+    @cached_property
+    def stacked(self) -> Graph:
+        return Graph.stack(self.view.snapshots)
+
+    def encode(self) -> Tensor:
+        if self.config.backend == "native":
+            states = self.network(self.ids, self.stacked)
+        else:
+            output = self.network(self.ids.repeat(self.view.n_snapshots, 1), self.stacked.edge_index, None)
+            # The rest of its output repeats the input.
+            states = output[:, : 2 * self.config.width]
+        hidden = self.hidden(torch.cat([states, self.ids], dim=1)).relu()
+        return self.output(dropout(hidden, self.config.dropout, self.training))
