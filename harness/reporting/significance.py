@@ -1,0 +1,117 @@
+"""Tests of a difference between two models that count both the users and the seeds as samples."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import fdtri, stdtr, stdtrit
+
+LEVEL = 0.05
+SMALLEST_P = 1e-12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one model's runs say about one metric."""
+
+    runs: np.ndarray
+    """The metric in each run."""
+    user_errors: np.ndarray
+    """Scaled so that their squares sum to the variance of the mean over users. Two models' are paired."""
+    users: int
+
+    @classmethod
+    def from_users(cls, values: np.ndarray) -> "Sample":
+        """For a mean over users, from its values by run and user."""
+        by_user, users = values.mean(axis=0), values.shape[1]
+        errors = (by_user - by_user.mean()) / math.sqrt(max(users * (users - 1), 1))
+        return cls(values.mean(axis=1), errors, users)
+
+    @classmethod
+    def from_resamples(cls, runs: np.ndarray, resampled: np.ndarray, users: int) -> "Sample":
+        """For any metric, from its values by run and bootstrap sample of the users."""
+        by_sample = resampled.mean(axis=0)
+        return cls(runs, (by_sample - by_sample.mean()) / math.sqrt(len(by_sample) - 1), users)
+
+
+class Difference(NamedTuple):
+    value: float
+    low: float
+    high: float
+    p_value: float
+    p_holm: float
+
+
+def differences(reference: Sample, others: Sequence[Sample], picked: bool = False) -> list[Difference]:
+    """Each model minus the reference. `picked` says that the reference was chosen for its mean."""
+    values, widths, p_values = [], [], []
+    for other in others:
+        value = float(other.runs.mean() - reference.runs.mean())
+        variances, freedoms = _variance_parts(reference, other)
+        p_value = _p_value(value, variances, freedoms)
+        if picked:
+            # Any of the k(k-1)/2 pairs could have been the extreme one, and Holm counts only k-1.
+            # The normal-like tail needs that factor; the heavy tail of few seeds comes once a model.
+            p_value = max(p_value, min(1, _welch_p_value(value, variances, freedoms) * (len(others) + 1) / 2))
+        values.append(value)
+        widths.append(_half_width(LEVEL, variances, freedoms))
+        p_values.append(p_value)
+    return [
+        Difference(value, value - width, value + width, p_value, p_holm)
+        for value, width, p_value, p_holm in zip(values, widths, p_values, holm(p_values), strict=True)
+    ]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1).tolist()
+
+
+def deviation_ratio(runs: np.ndarray, reference_runs: np.ndarray) -> tuple[float, float, float] | None:
+    """The ratio of two deviations across runs and its 95% F interval, or None unless both vary."""
+    if not (np.ptp(runs) and np.ptp(reference_runs)):
+        return None
+    ratio = float(runs.std(ddof=1) / reference_runs.std(ddof=1))
+    high, low = ratio / np.sqrt(fdtri(len(runs) - 1, len(reference_runs) - 1, [LEVEL / 2, 1 - LEVEL / 2]))
+    return ratio, float(low), float(high)
+
+
+def _variance_parts(first: Sample, second: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The variance of the difference from the users and from each model's seeds, with degrees of freedom."""
+    paired = first.user_errors - second.user_errors
+    parts = [(float(paired @ paired), max(min(first.users, len(paired)) - 1, 1))]
+    for runs in (first.runs, second.runs):
+        if np.ptp(runs):
+            parts.append((float(runs.var(ddof=1)) / len(runs), len(runs) - 1))
+    variances, freedoms = np.array(parts).T
+    return variances, freedoms
+
+
+def _half_width(level: float, variances: np.ndarray, freedoms: np.ndarray) -> float:
+    """Banerjee's bound. Welch's pooled freedoms are too liberal when two or three seeds agree by luck."""
+    return math.sqrt(variances @ stdtrit(freedoms, level / 2) ** 2)
+
+
+def _p_value(value: float, variances: np.ndarray, freedoms: np.ndarray) -> float:
+    """The level at which the interval just reaches zero."""
+
+    def excess(log_level: float) -> float:
+        return _half_width(math.exp(log_level), variances, freedoms) - abs(value)
+
+    if math.isclose(value, 0, abs_tol=1e-12) or excess(0) >= 0:
+        return 1.0
+    if excess(math.log(SMALLEST_P)) <= 0:
+        return SMALLEST_P
+    return math.exp(brentq(excess, math.log(SMALLEST_P), 0, xtol=1e-8))
+
+
+def _welch_p_value(value: float, variances: np.ndarray, freedoms: np.ndarray) -> float:
+    total = variances.sum()
+    if not total:
+        return 0.0
+    return float(2 * stdtr(1 / ((variances / total) ** 2 / freedoms).sum(), -abs(value) / math.sqrt(total)))
