@@ -1,0 +1,112 @@
+"""Turn the columns of a user or item table into a feature matrix."""
+
+import json
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from harness.data.names import normalise_name
+from harness.data.rating_tables import SideTable
+from harness.data.titles import embed_titles
+
+TITLE_NAMES = (
+    "title",
+    "movietitle",
+    "booktitle",
+    "itemtitle",
+    "producttitle",
+    "itemname",
+    "productname",
+    "name",
+)
+FREE_TEXT_SHARE = 0.9
+"""Text with more distinct values than this share of its rows, such as an address, is no category."""
+FEWEST_FREE_TEXTS = 20
+_CODE = re.compile(r"(?i:zip|postal|code|:token$|(^|[\W_])id$)|[a-z]I[dD]$")
+
+
+@dataclass(frozen=True)
+class Features:
+    matrix: sparse.csr_array
+    """float32, one row a vertex."""
+    columns: dict[str, str]
+    """How each column of the table was used."""
+
+
+def encode_features(table: SideTable, title: str | None = None, titles: bool = True) -> Features:
+    """`title` names the column to embed, if `titles`. A table that gives no feature gives one-hot ids."""
+    blocks, uses = [], {}
+    for name, cells in table.cells.items():
+        if name in table.unused or (name == title and not titles):
+            uses[name], block = "left out", None
+        elif name == title:
+            uses[name], block = "title embedding", _embedded(cells)
+        elif name in table.categories or _CODE.search(name):
+            uses[name], block = "category", _one_hot(cells)
+        else:
+            uses[name], block = _encode_by_content(name, cells)
+        if block is not None and block.shape[1]:
+            blocks.append(sparse.csr_array(block, dtype=np.float32))
+    blocks = blocks or [sparse.eye_array(len(table.cells), dtype=np.float32)]
+    return Features(sparse.csr_array(sparse.hstack(blocks)), uses)
+
+
+def find_title(table: SideTable) -> str | None:
+    spellings = {normalise_name(column): column for column in table.cells}
+    return next((spellings[name] for name in TITLE_NAMES if name in spellings), None)
+
+
+def _encode_by_content(name: str, cells: pd.Series) -> tuple[str, np.ndarray | sparse.csr_array | None]:
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
+    # R and pandas write these for a number that is unknown.
+    is_known = ~cells.str.lower().isin(["", "na", "n/a", "nan", "null"]).to_numpy()
+    known = cells[is_known]
+    if known.empty:
+        return "left out: empty", None
+    if np.isfinite(numbers[is_known]).all():
+        if np.isin(numbers[is_known], (0, 1)).all():
+            return "flag", np.nan_to_num(numbers)[:, None]
+        return "number", np.nan_to_num((numbers - np.nanmean(numbers)) / (np.nanstd(numbers) or 1))[:, None]
+    entries = _entries(cells, " " if name.endswith(":token_seq") else "|")
+    if entries.nunique() > max(FEWEST_FREE_TEXTS, FREE_TEXT_SHARE * len(entries)):
+        return "left out: free text", None
+    return (
+        ("list", _flags(entries, len(cells)))
+        if entries.index.has_duplicates
+        else ("category", _one_hot(cells))
+    )
+
+
+def _entries(cells: pd.Series, separator: str) -> pd.Series:
+    """Every entry of every cell, indexed by the cell's position."""
+    entries = pd.Series([_split(cell, separator) for cell in cells]).explode().dropna()
+    return entries[entries != ""]
+
+
+def _split(cell: str, separator: str) -> list[str]:
+    try:
+        parts = json.loads(cell) if cell.startswith("[") else cell.split(separator)
+    except ValueError:
+        parts = [cell]
+    return list(dict.fromkeys(str(part).strip() for part in parts))
+
+
+def _flags(entries: pd.Series, n_rows: int) -> sparse.csr_array:
+    codes, levels = pd.factorize(entries, sort=True)
+    return sparse.csr_array((np.ones(len(codes)), (entries.index, codes)), shape=(n_rows, len(levels)))
+
+
+def _one_hot(cells: pd.Series) -> sparse.csr_array:
+    """The first level is dropped. That is the unknown value, if there is one."""
+    return _flags(cells.reset_index(drop=True), len(cells))[:, 1:]
+
+
+def _embedded(cells: pd.Series) -> np.ndarray | None:
+    titles = sorted(set(cells) - {""})
+    if not titles:
+        return None
+    rows = pd.Index(titles).get_indexer(cells)
+    return embed_titles(titles)[rows] * (rows >= 0)[:, None]

@@ -1,0 +1,159 @@
+"""Split a log's ratings, and turn them into the arrays that training and evaluation share."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness.data.features import encode_features, find_title
+from harness.data.log import Log
+from harness.errors import ImpossiblePairing
+from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.rating.sources import gather
+from harness.tasks.rating.training import Ratings, TrainingData
+
+TRAIN, VALID, TEST = "train", "valid", "test"
+TEST_SHARE = 0.2
+VALID_SHARE = 0.1
+"""Of the events that are not test events."""
+PAPER_DATA, PAPER_FLOOR = "ml-100k", 0.40
+FLOOR_MARGIN = 0.06
+"""How far the paper's floor lies above the commonest rating's share of its data."""
+LONGEST_LABEL = 40
+
+
+@dataclass(frozen=True)
+class RatingData:
+    settings: RatingSettings
+    fingerprint: str
+    user_ids: np.ndarray
+    item_ids: np.ndarray
+    classes: np.ndarray
+    """The rating values, in rising order."""
+    group_names: np.ndarray
+    training: TrainingData
+    valid: Ratings
+    test: Ratings
+    facts: dict[str, Any]
+    protocol: str = "rating"
+    accuracy_metric: str = "accuracy"
+    fairness_metric: str = "eo_gap"
+
+
+def prepare(log: Log, settings: RatingSettings) -> RatingData:
+    sources = gather(log, settings)
+    user_ids, item_ids = sources.users.cells.index, sources.items.cells.index
+    group_names, groups = np.unique(sources.users.cells[sources.attribute].to_numpy(), return_inverse=True)
+    classes, labels = np.unique(sources.events["rating"].to_numpy(np.float64), return_inverse=True)
+    events = sources.events.assign(
+        user=user_ids.get_indexer(sources.events["user"]),
+        item=item_ids.get_indexer(sources.events["item"]),
+        label=labels,
+    )
+    parts = _split(events, settings.split_seed)
+    for part, ratings in parts.items():
+        if len(np.unique(groups[ratings.users])) < 2 or len(np.unique(ratings.labels)) < 2:
+            raise ImpossiblePairing(
+                f"The {part} set of {log.name} has {len(ratings.users):,} ratings, which do not cover two "
+                "groups and two rating values. The rating task needs more ratings from each group."
+            )
+    if settings.accuracy_floor is None:
+        settings = settings.model_copy(update={"accuracy_floor": _default_floor(log, parts[TRAIN])})
+
+    users = encode_features(sources.users)
+    items = encode_features(sources.items, find_title(sources.items), settings.titles)
+    training = TrainingData(parts[TRAIN], users.matrix, items.matrix, groups, len(group_names), len(classes))
+    facts = {
+        "generated": log.generated,
+        "published_as": log.published_as if sources.attribute == "gender" else None,
+        "ready_made": "part" in events,
+        "users": training.n_users,
+        "items": training.n_items,
+        "evaluated_users": len(np.unique(parts[TEST].users)),
+        "events": {part: len(ratings.users) for part, ratings in parts.items()},
+        "left_out": sources.left_out,
+        "items_without_row": sources.items_without_row,
+        "user_features": users.matrix.shape[1],
+        "item_features": items.matrix.shape[1],
+        "user_columns": users.columns,
+        "item_columns": items.columns,
+        "classes": list(map(class_name, classes)),
+        "attribute": sources.attribute,
+        "group_sizes": dict(zip(group_names, np.bincount(groups).tolist(), strict=True)),
+        "group_labels": dict(zip(group_names, group_labels(group_names), strict=True)),
+        "missing_classes": {
+            part: _missing_classes(parts[part], groups, group_names, classes) for part in (VALID, TEST)
+        },
+        "accuracy_floor": settings.accuracy_floor,
+    }
+    return RatingData(
+        settings,
+        sources.fingerprint,
+        user_ids.to_numpy(),
+        item_ids.to_numpy(),
+        classes,
+        group_names,
+        training,
+        parts[VALID],
+        parts[TEST],
+        facts,
+    )
+
+
+def class_name(rating: float) -> str:
+    """`4` or `4.5`."""
+    return np.format_float_positional(rating + 0.0, trim="-")
+
+
+def group_labels(names: np.ndarray) -> list[str]:
+    """The groups' names as distinct words that can stand in a metric's name."""
+    labels: list[str] = []
+    for name in names:
+        label = re.sub(r"[^\w-]+", "_", name)[:LONGEST_LABEL]
+        while label.casefold() in map(str.casefold, labels):
+            label += "_"
+        labels.append(label)
+    return labels
+
+
+def _split(events: pd.DataFrame, seed: int) -> dict[str, Ratings]:
+    """At random, whatever the order of the rows. A ready-made split keeps the parts that it has."""
+    events = events.sort_values(["user", "item"])
+    random = np.random.default_rng(seed)
+    if "part" in events:
+        parts = events["part"].to_numpy(object, copy=True)
+    else:
+        parts = np.full(len(events), TRAIN, dtype=object)
+    for part, share in ((TEST, TEST_SHARE), (VALID, VALID_SHARE)):
+        if part == TEST and "part" in events:
+            continue
+        if not (parts == part).any():
+            left = np.flatnonzero(parts == TRAIN)
+            parts[random.permutation(left)[: round(share * len(left))]] = part
+    return {
+        part: Ratings(
+            *(events[column].to_numpy(np.int64)[parts == part] for column in ("user", "item", "label"))
+        )
+        for part in (TRAIN, VALID, TEST)
+    }
+
+
+def _default_floor(log: Log, train: Ratings) -> float:
+    if log.published_as == PAPER_DATA:
+        return PAPER_FLOOR
+    return min(1.0, round(float(np.bincount(train.labels).max()) / len(train.labels) + FLOOR_MARGIN, 2))
+
+
+def _missing_classes(
+    ratings: Ratings, groups: np.ndarray, group_names: np.ndarray, classes: np.ndarray
+) -> dict[str, list[str]]:
+    """The ratings that a group never gives in this part."""
+    is_missing = np.ones((len(group_names), len(classes)), dtype=bool)
+    is_missing[groups[ratings.users], ratings.labels] = False
+    return {
+        name: list(map(class_name, classes[row]))
+        for name, row in zip(group_names, is_missing, strict=True)
+        if row.any()
+    }

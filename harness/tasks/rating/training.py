@@ -1,0 +1,48 @@
+"""The arrays that a rating model may see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from harness.errors import ImpossiblePairing
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """Events as row numbers of the users and items, and positions in the list of classes."""
+
+    users: np.ndarray
+    items: np.ndarray
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    ratings: Ratings
+    user_features: csr_array
+    item_features: csr_array
+    groups: np.ndarray
+    """Each user's value of the sensitive attribute, numbered from 0."""
+    n_groups: int
+    n_classes: int
+    n_snapshots: int = 0
+
+    @property
+    def n_users(self) -> int:
+        return self.user_features.shape[0]
+
+    @property
+    def n_items(self) -> int:
+        return self.item_features.shape[0]
+
+    @property
+    def n_vertices(self) -> int:
+        return self.n_users + self.n_items
+
+    @property
+    def n_edges(self) -> int:
+        return len(self.ratings.users)
+
+    def require_snapshots(self) -> None:
+        raise ImpossiblePairing("The rating task has no snapshots.")
