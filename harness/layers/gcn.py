@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from harness.layers.dropout import dropout
+from harness.layers.linear import linear
 from harness.tasks.graph import Graph
 
 
@@ -12,6 +13,9 @@ class GraphConvolution(nn.Linear):
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
         nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
     def convolve(self, features: Tensor, graph: Graph) -> Tensor:
         return self(graph.normalised @ features)
