@@ -72,21 +72,28 @@ def is_missing(text: pa.Array) -> np.ndarray:
 
 def as_text(values: pa.Array) -> pa.Array:
     """Cells as trimmed text with composed accents. A missing cell is empty, and a list is JSON."""
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
     if pa.types.is_floating(values.type):
         values = _floats_as_text(values.cast(pa.float64()))
     elif pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType):
         values = pa.array([cell_text(cell) for cell in values.to_pylist()], pa.string())
-    text = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
+    try:
+        text = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
+    except pa.ArrowException as error:
+        raise InputError(f"A column of type {values.type} cannot be read as text: {error}") from None
     if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         return text
     return pa.array([unicodedata.normalize("NFC", cell) for cell in text.to_pylist()], pa.string())
 
 
 def cell_text(cell: object) -> str:
+    if isinstance(cell, str):
+        return cell
     if cell is None:
         return ""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
     if isinstance(cell, list | dict | bool):
         return json.dumps(cell, ensure_ascii=False, default=str)
     return str(cell)

@@ -126,10 +126,7 @@ def _read_ids(chunk: Chunk, position: int) -> pa.Array:
         exact = 2 ** (np.finfo(values.type.to_pandas_dtype()).nmant + 1)
         rounded = np.abs(values.to_numpy(zero_copy_only=False)) >= exact
         chunk.refuse(rounded, values, "is an id that lost digits as a float. Store ids as text or integers.")
-    try:
-        ids = as_text(values)
-    except pa.ArrowException as error:
-        raise InputError(f"{chunk.place} {chunk.numbers[0]} on: the ids are not text ({error}).") from None
+    ids = as_text(values)
     if pc.any(pc.match_substring(ids, "+")).as_py():
         chunk.refuse(
             matches(ids, r"\d([.,]\d+)?e\+[1-9]\d"),

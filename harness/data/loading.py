@@ -128,7 +128,7 @@ def _load_demo(settings: ReadSettings) -> Log:
 
 
 def _temporal_frame(data: Any) -> pd.DataFrame:
-    columns = {key: getattr(data, key, None) for key in ("src", "dst", "t")}
+    columns: dict[str, Any] = {key: getattr(data, key, None) for key in ("src", "dst", "t")}
     if any(tensor is None or tensor.shape != (len(columns["src"]),) for tensor in columns.values()):
         raise InputError("A TemporalData needs src, dst and t, each with one value an event.")
     return pd.DataFrame({key: tensor.numpy(force=True) for key, tensor in columns.items()})

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,7 @@ def open_parquet(path: Path) -> Table:
                 for batch in pq.ParquetFile(file).iter_batches(
                     CHUNK_ROWS, columns=[names[p] for p in positions]
                 ):
-                    columns = {position: batch[names[position]] for position in positions}
+                    columns = {position: _plain(batch[names[position]]) for position in positions}
                     yield Chunk(columns, done + 1 + np.arange(len(batch)), f"{path}, row")
                     done += len(batch)
         except (OSError, KeyError, pa.ArrowException) as error:
@@ -98,8 +99,13 @@ def open_frame(frame: pd.DataFrame, label: str) -> Table:
 
 
 def _as_array(column: pd.Series) -> pa.Array:
-    if column.dtype == object:
-        # Such a column may mix types, or hold integers beyond 64 bits.
-        column = column.map(cell_text, na_action="ignore")
-    array = pa.array(column, from_pandas=True)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    # A column of objects may mix types, or hold integers beyond 64 bits.
+    if column.dtype != object:
+        with suppress(pa.ArrowException):  # Arrow lacks some of pandas' types.
+            array = pa.array(column, from_pandas=True)
+            return _plain(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
+    return pa.array(column.astype(object).map(cell_text, na_action="ignore"), from_pandas=True)
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array

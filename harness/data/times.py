@@ -46,7 +46,9 @@ class TimeReader:
     def read(self, chunk: Chunk, position: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's time, and whether it has one."""
         values = chunk.columns[position]
-        if pa.types.is_timestamp(values.type):
+        if isinstance(values.type, pa.BaseExtensionType):
+            raise InputError(f"Times of type {values.type} are not read. Convert them to timestamps.")
+        if pa.types.is_timestamp(values.type) or pa.types.is_duration(values.type):
             present = flags(values.is_valid())
             ticks = values.cast(pa.int64()).fill_null(0).to_numpy()
             unit = TIME_UNITS[values.type.unit]
@@ -77,7 +79,7 @@ def _infer_format(rows: Chunk, text: pa.Array) -> str:
         return _ISO
     first = text[0].as_py()
     failures = {
-        pattern: int(_parse_dates(text, pattern).isna().sum())
+        pattern: np.count_nonzero(_parse_dates(text, pattern).isna())
         for pattern in _PATTERNS
         if _fits(first, pattern)
     }
@@ -154,7 +156,7 @@ def _read_numbers(rows: Chunk, text: pa.Array, time_format: str, inferred: bool)
 def _read_dates(rows: Chunk, text: pa.Array, pattern: str) -> np.ndarray:
     dates = _parse_dates(text, pattern)
     rows.refuse(
-        dates.isna(),
+        np.asarray(dates.isna()),
         text,
         f"is not a date of the form {pattern} in the years 1679 to 2260. "
         "Correct it, or give the pattern with --time-format.",

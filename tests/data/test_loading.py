@@ -87,6 +87,15 @@ def test_a_frames_ids_survive_gaps_mixed_types_and_an_index():
     assert log.dropped == {"missing user": 1}
 
 
+@pytest.mark.parametrize(
+    "users",
+    [pd.Categorical([7, None]), pd.arrays.SparseArray([7, None]), pd.array([7, None]), [b"7", None]],
+    ids=["categorical", "sparse", "nullable", "bytes"],
+)
+def test_an_id_is_the_same_text_in_any_column_type(users):
+    assert pairs(load_log(pd.DataFrame({"user": users, "item": "a", "time": 1}))) == [("7", "a")]
+
+
 def test_ids_that_lost_digits_are_refused(load):
     with pytest.raises(InputError, match=r"line 3.*a spreadsheet rounded"):
         load("user,item,time\na,1,1\na,9.78031E+12,2\n")

@@ -137,6 +137,7 @@ def test_the_last_of_three_close_events_is_held_out_in_any_row_order(tmp_path, f
         ([date(2024, 1, 31)], MIDNIGHT),
         ([1706702400.25], NOON + 250_000_000),
         ([NOON + 1], NOON + 1),
+        (pd.to_timedelta([2], unit="D"), 2 * DAY),
     ],
 )
 def test_typed_times_keep_their_precision(column, expected):
@@ -147,6 +148,7 @@ def test_typed_times_keep_their_precision(column, expected):
     ("column", "message"),
     [
         (np.array([1700000001], dtype=np.float32), "float32"),
+        (pd.period_range("2024-01-31", periods=1), "Convert them to timestamps"),
         (np.array(["9999-12-31"], dtype="datetime64[s]"), "row 1.*outside the years"),
     ],
 )
