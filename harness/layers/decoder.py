@@ -44,7 +44,8 @@ def distance_scorer(users: Tensor, items: Tensor, radius: float, temperature: fl
 
 def pair_products(users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
     """Each pair's dot product. On a CPU the two pairs-by-width tables are never built."""
-    if users.device.type == "cpu":
+    # torch's sampled product refuses more pairs than the score table has cells.
+    if users.is_cpu and len(pairs.items) <= len(users) * len(items):
         return _PairProducts.apply(users, items, pairs)
     return (users[pairs.users] * items[pairs.items]).sum(dim=1)
 
