@@ -96,7 +96,7 @@ def select_rows(
     """The stored rows that pass every filter. A bare name also matches its variants."""
     rows = read_rows(store)
     if not rows:
-        raise InputError(_nothing_stored(store))
+        raise InputError(nothing_stored(store))
     filters: list[tuple[str, Names, Callable[[Row], Sequence[str]]]] = [
         ("data set", dataset, lambda row: (row.dataset, row.first.dataset)),
         ("protocol", protocol, lambda row: (row.protocol,)),
@@ -125,7 +125,7 @@ def _spelling(kind: str, name: str, known: set[str]) -> str:
     raise unknown_name(kind, name, known or ["(there are none)"])
 
 
-def _nothing_stored(store: Store) -> str:
+def nothing_stored(store: Store) -> str:
     if not store.folder.is_dir():
         return f"There is no folder {store.folder}. Name the folder of your results with --out."
     readable = "readable " if store.damaged else ""

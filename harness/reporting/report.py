@@ -1,0 +1,125 @@
+"""One self-contained HTML page of everything in an output folder, and its figures as PDF."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+import matplotlib.style
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from harness.errors import InputError
+from harness.execution.rows import read_rows
+from harness.execution.store import Store, file_name
+from harness.provenance import digest
+from harness.reporting.board_figures import board_figures
+from harness.reporting.boards import Board, make_boards, nothing_stored
+from harness.reporting.comparisons import Evidence
+from harness.reporting.contrasts import comparison_section
+from harness.reporting.curve_figures import curve_figures
+from harness.reporting.drawing import STYLE, Drawing
+from harness.reporting.grids import Section, printable
+from harness.reporting.methodology import method_paragraph
+from harness.reporting.published import ASSETS, has_published, published_section
+from harness.reporting.search_figures import search_figure
+from harness.reporting.standings import standings
+from harness.reporting.suite_figures import suite_figures
+
+FIGURE_FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    svg: str
+    """In base 64."""
+    pdf: bytes
+    file: str
+
+
+@dataclass(frozen=True)
+class Chapter:
+    title: str
+    pictures: list[Picture]
+    standings: Section | None = None
+    extras: dict[str, Section] = field(default_factory=dict)
+    """More tables, by heading."""
+    method: str = ""
+
+
+def write_report(out: Path | str = "runs") -> Path:
+    """Write `report/index.html` and `report/figures/*.pdf` in the output folder. Returns the page's path."""
+    store = Store(out)
+    records = store.records()
+    if not records:
+        raise InputError(nothing_stored(store))
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        # The page shows such characters in the browser's own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        chapters = _chapters(store)
+    templates = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined)
+    templates.filters["printable"] = printable
+    page = templates.get_template("report.html").render(
+        chapters=chapters,
+        trials=len(records),
+        failures=[record for record in records if record.failed],
+        skips=[(suite.name, skip) for suite in store.suites() for skip in suite.skipped],
+        damaged=sorted(path.relative_to(store.folder) for path in store.damaged),
+    )
+    try:
+        return _save(store, page, [picture for chapter in chapters for picture in chapter.pictures])
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {store.folder / 'report'}: {error.strerror}.") from None
+
+
+def _chapters(store: Store) -> list[Chapter]:
+    rows = read_rows(store)
+    chapters = [_board_chapter(store, board) for board in make_boards(rows)]
+    for suite in store.suites():
+        if pictures := _render(suite.name, suite_figures(store, suite, rows)):
+            chapters.append(Chapter(f"Figures of the suite {suite.name}", pictures))
+    if pictures := _render("", filter(None, map(search_figure, store.searches()))):
+        chapters.append(Chapter("Searches", pictures))
+    return chapters
+
+
+def _board_chapter(store: Store, board: Board) -> Chapter:
+    extras = {}
+    evidence = Evidence(store, board, board.headline)
+    if comparisons := [each for metric in board.headline for each in evidence.compare(metric)]:
+        extras["Differences from the best"] = comparison_section(board, comparisons, standalone=False)
+    if has_published(board):
+        extras["Published beside measured"] = published_section(board, standalone=False)
+    drawings = chain(board_figures(board), curve_figures(store, board))
+    pictures = _render(f"{board.dataset} {board.protocol}", drawings)
+    return Chapter(board.title, pictures, standings(store, board), extras, method_paragraph(board))
+
+
+def _render(scope: str, drawings: Iterable[Drawing]) -> list[Picture]:
+    pictures = []
+    for number, drawing in enumerate(drawings):
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        drawing.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        drawing.figure.set_layout_engine("none")
+        drawing.figure.savefig(svg, format="svg", metadata={"Date": None})
+        words = "-".join(file_name(part).lower() for part in (scope, drawing.title) if part)
+        file = f"figures/{words}-{digest([scope, drawing.title, number])[:8]}.pdf"
+        encoded = base64.b64encode(svg.getvalue()).decode()
+        pictures.append(Picture(drawing.title, drawing.caption, encoded, pdf.getvalue(), file))
+    return pictures
+
+
+def _save(store: Store, page: str, pictures: list[Picture]) -> Path:
+    folder = store.folder / "report"
+    (folder / "figures").mkdir(parents=True, exist_ok=True)
+    with store.lock("report"):
+        for earlier in (folder / "figures").glob(FIGURE_FILES):
+            earlier.unlink()
+        for picture in pictures:
+            (folder / picture.file).write_bytes(picture.pdf)
+        store.write_text(folder / "index.html", page)
+    return folder / "index.html"
