@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 
 from harness.model import Losses, Model, Settings, TrainingConfig, adam, take_step
@@ -51,7 +51,7 @@ class SPADConfig(ADConfig):
     epochs: int = Field(default=4000, ge=1)
     """The epochs to train."""
     power_iterations: int = Field(default=1, ge=1, le=100)
-    """Refinements of each spectral norm's running estimate in every pass of the encoder."""
+    """Refinements of each spectral norm's running estimate after every update."""
 
 
 class EP(Model):
@@ -65,6 +65,8 @@ class EP(Model):
         super().__init__(config, view)
         self.encoder = SageEncoder(view, config.width, config.layers, self.normalise)
         self.predictor = Predictor(config.width, view.n_classes)
+        self._latest: EdgeScorer | None = None
+        self.register_load_state_dict_post_hook(_forget_encoding)
 
     @classmethod
     def memory(cls, config: Any, data: Any) -> int:
@@ -79,17 +81,27 @@ class EP(Model):
         return layer
 
     def scorer(self) -> EdgeScorer:
-        return EdgeScorer(self.predictor, *self.encoder())
+        return self._latest or EdgeScorer(self.predictor, *self.encoder())
 
     def train_epoch(self) -> Losses:
         loss = self.view.loss(self.scorer())
-        take_step(self.optimiser, loss)
+        self.step(loss)
         return {"loss": loss.detach()}
+
+    def step(self, loss: Tensor) -> EdgeScorer:
+        """Update, and encode once for the discriminator, the validation and the next epoch."""
+        take_step(self.optimiser, loss)
+        self._latest = EdgeScorer(self.predictor, *self.encoder())
+        return self._latest
 
     @cached_property
     def optimiser(self) -> torch.optim.Optimizer:
         parameters = [*self.encoder.parameters(), *self.predictor.parameters()]
         return adam(parameters, self.config.lr, self.config.weight_decay)
+
+
+def _forget_encoding(model: EP, _: object) -> None:
+    model._latest = None
 
 
 class AD(EP):
@@ -106,10 +118,7 @@ class AD(EP):
         scorer = self.scorer()
         task_loss, discriminator_loss = self.view.loss(scorer), self.discriminator.loss(scorer.users)
         loss = task_loss - self.config.alpha * discriminator_loss
-        take_step(self.optimiser, loss)
-
-        with torch.no_grad():
-            users, _ = self.encoder()
+        users = self.step(loss).users.detach()
         for _ in range(self.config.discriminator_steps):
             self.discriminator.set_gradients(users)
             self.discriminator_optimiser.step()

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from harness.tasks.rating.scorer import Pairs, RatingScorer
 from harness.tasks.rating.view import Matrix, RatingView
 
 Normalise = Callable[[nn.Linear], nn.Linear]
+_CPU_BLOCK = 4096
+"""Edges whose hidden layer fits in a core's cache."""
 
 
 class Sage(nn.Module):
@@ -61,9 +65,32 @@ class Predictor(nn.Module):
     def forward(self, users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
         # The first layer is a user's part plus an item's part, so it runs on vertices instead of edges.
         user_weight, item_weight = self.hidden.weight.chunk(2, dim=1)
-        hidden = pairs.add(users @ user_weight.T + self.hidden.bias, items @ item_weight.T).relu_()
-        # Stored class by class, which is how the softmax reads it.
-        return torch.addmm(self.output.bias[:, None], self.output.weight, hidden.T).T
+        hidden = pairs.add(users @ user_weight.T + self.hidden.bias, items @ item_weight.T)
+        return _ReluThenDense.apply(hidden, self.output.weight, self.output.bias).T
+
+
+class _ReluThenDense(torch.autograd.Function):
+    """`linear(relu(hidden)).T`, which is the layout that the softmax reads fastest.
+
+    It overwrites `hidden`, first with the ReLU and then with the gradient. Autograd would allocate two more
+    matrices with a row an edge, and filling them takes longer than the arithmetic.
+    """
+
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(hidden.relu_(), weight)
+        return torch.addmm(bias[:, None], weight, hidden.T)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        hidden, weight = context.saved_tensors
+        hidden, weight_gradient = hidden.detach(), torch.zeros_like(weight)
+        size = _CPU_BLOCK if hidden.is_cpu else len(hidden)
+        for rows, columns in zip(hidden.split(size), gradient.split(size, dim=1), strict=True):
+            weight_gradient.addmm_(columns, rows)
+            rows.sign_().mul_(columns.T @ weight)
+        return hidden, weight_gradient, gradient.sum(1)
 
 
 @dataclass(frozen=True)

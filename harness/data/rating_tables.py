@@ -50,7 +50,7 @@ class SideTable:
 
 
 def find_side_table(folder: Path | None, side: Side) -> Path | None:
-    """`users.*`, `items.*` or `movies.*`, or a `*.user` or `*.item` file as MovieLens-100K and RecBole have."""
+    """`users.*`, `items.*` or `movies.*`, or MovieLens-100K's and RecBole's `*.user` and `*.item`."""
     found = [
         path
         for path in sorted(folder.iterdir() if folder else ())
@@ -103,8 +103,8 @@ def _by_id(rows: pd.DataFrame, side: Side, path: Path) -> pd.DataFrame:
         repeated = rows.columns[rows.columns.duplicated()][0]
         raise InputError(f"{path} has two columns named {quote(repeated)}. Rename one.")
     spellings = {normalise_name(column): column for column in reversed(rows.columns)}
-    # A table with both an id and a user name is keyed by the id.
-    names = (*ROLE_NAMES[side][:2], *(name for name in ROLE_NAMES[side] if name.endswith("id")), "id")
+    # Beside a column of ids, `movie` or `username` is likely to hold a name.
+    names = (*(name for name in ROLE_NAMES[side] if name.endswith("id")), side, "id")
     key = next(
         (spellings[name] for name in (*names, *ROLE_NAMES[side]) if name in spellings), rows.columns[0]
     )

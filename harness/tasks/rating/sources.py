@@ -37,7 +37,8 @@ def gather(log: Log, settings: RatingSettings) -> Sources:
         log, users, items = plant_ratings(log)
     if "rating" not in log.events or log.events["rating"].isna().all():
         raise ImpossiblePairing(
-            f"{log.name} has no ratings to predict. If a column holds them, name it with --columns rating=NAME."
+            f"{log.name} has no ratings to predict. "
+            "If a column holds them, name it with --columns rating=NAME."
         )
     users = _read(log, "user", settings.user_table, settings) or users
     if users is None:
@@ -79,14 +80,14 @@ def _usable_events(log: Log, users: SideTable, attribute: str) -> tuple[pd.DataF
     is_rated = log.events["rating"].notna()
     has_group = log.events["user"].isin(users.cells.index[users.cells[attribute] != ""])
     counts = {"no rating": (~is_rated).sum(), "user without the attribute": (is_rated & ~has_group).sum()}
-    return log.events[is_rated & has_group], {reason: int(count) for reason, count in counts.items() if count}
+    return log.events[is_rated & has_group], {why: int(count) for why, count in counts.items() if count}
 
 
 def _require_shared_ids(ids: pd.Index, table: SideTable, side: Side) -> None:
     if not ids.isin(table.cells.index).any():
         raise InputError(
-            f"{table.name} describes none of the log's {side}s: the log has ids such as {quote(ids[0])}, and the "
-            f"table {quote(list(table.cells.index[:3]))}. Name its column of ids {side}, "
+            f"{table.name} describes none of the log's {side}s: the log has ids such as {quote(ids[0])}, "
+            f"and the table {quote(list(table.cells.index[:3]))}. Name its column of ids {side}, "
             f"or choose another table with --set {side}_table=PATH."
         )
 
@@ -94,8 +95,8 @@ def _require_shared_ids(ids: pd.Index, table: SideTable, side: Side) -> None:
 def _check_counts(name: str, classes: int, groups: int, attribute: str) -> None:
     if not 2 <= groups <= MAX_GROUPS:
         raise ImpossiblePairing(
-            f"The users of {name} have {groups:,} distinct values of {quote(attribute)}, and a gap needs 2 to "
-            f"{MAX_GROUPS} groups. Regroup them in the user table, or choose another column with "
+            f"The users of {name} have {groups:,} distinct values of {quote(attribute)}, and a gap needs "
+            f"2 to {MAX_GROUPS} groups. Regroup them in the user table, or choose another column with "
             "--set attribute=NAME."
         )
     if not 2 <= classes <= MAX_CLASSES:
