@@ -14,7 +14,17 @@ from harness.settings import Settings
 from harness.tasks.ranking.scorer import Pairs, Scorer
 from harness.tasks.ranking.view import RankingView
 
-__all__ = ["DotScorer", "Encoder", "EncoderConfig", "Model", "Pairs", "Scorer", "Settings", "TrainingConfig"]
+__all__ = [
+    "DotScorer",
+    "Encoder",
+    "EncoderConfig",
+    "Model",
+    "Pairs",
+    "RankingView",
+    "Scorer",
+    "Settings",
+    "TrainingConfig",
+]
 
 Losses = Mapping[str, Tensor | float]
 

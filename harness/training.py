@@ -17,17 +17,16 @@ from harness.tasks.base import Evaluator
 
 @dataclass(frozen=True)
 class Pruning:
-    """Stop when the best value so far of a tracked metric is worse than the bar for that epoch."""
+    """Stop when the highest value so far of a tracked metric is below the bar for that epoch."""
 
     metric: str
-    maximize: bool
     bars: dict[int, float]
 
     def should_stop(self, epoch: int, curve: list[dict[str, float]]) -> bool:
         if epoch not in self.bars:
             return False
         values = [row[f"valid/{self.metric}"] for row in curve if f"valid/{self.metric}" in row]
-        return max(values) < self.bars[epoch] if self.maximize else min(values) > self.bars[epoch]
+        return max(values) < self.bars[epoch]
 
 
 @dataclass

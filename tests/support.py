@@ -1,5 +1,6 @@
 """Small builders that the tests share."""
 
+import textwrap
 from functools import cache
 
 import pandas as pd
@@ -45,3 +46,27 @@ def run(name, prepared=None, seed=0, stage="final", repeat="seeds", **settings):
     result = run_trial(Trial(dataset, find_method(name, settings), seed, repeat, stage))
     assert not result.record.failed, result.record.traceback
     return result
+
+
+def run_without_ray(out, limit=None, **options):
+    """Carry out a command's backlog in this process. Returns the work and the trials that had to run."""
+    from harness.api import Work
+    from harness.execution.runner import make_backlog
+
+    work = Work(out=out, **options)
+    work.store.create()
+    backlog, ran = make_backlog(work.plan, work.searches, work.store), []
+    while backlog.pending and len(ran) != limit:
+        ran.append(backlog.pending.popleft())
+        backlog.finish(run_trial(ran[-1]))
+    return work, ran
+
+
+def write_model(folder, source, name="my_model.py"):
+    """A plug-in file with the usual imports."""
+    path = folder / name
+    header = (
+        "import torch\nfrom harness.model import *\nfrom harness.baselines.popularity import ItemScorer\n"
+    )
+    path.write_text(header + textwrap.dedent(source))
+    return path

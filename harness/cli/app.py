@@ -1,9 +1,11 @@
 """The `harness` command."""
 
+import logging
 import sys
 
 import typer
 
+from harness.cli import audit, data, reporting, run, tools
 from harness.errors import InputError
 
 app = typer.Typer(
@@ -12,11 +14,27 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(run.run)
+app.command()(run.search)
+app.command()(reporting.leaderboard)
+app.command()(reporting.report)
+app.command()(tools.ui)
+app.command()(tools.sync)
+app.command()(audit.audit)
+app.command()(tools.check)
+app.command("list")(tools.list_choices)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    """Exit with 0 if every trial finished, 1 if some failed, 2 on bad input and 130 when interrupted."""
+    log, handler = logging.getLogger("harness"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
     try:
         app()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        log.removeHandler(handler)

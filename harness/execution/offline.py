@@ -1,4 +1,4 @@
-"""Switches that stop Ray and MLflow from contacting anything. Import this before either of them."""
+"""Switches that keep Ray and MLflow quiet and from contacting anything. Import this before either."""
 
 import os
 
@@ -9,6 +9,16 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",
 )
-# Keeps Ray on loopback, and stops it from finding its address through a socket towards public DNS.
-# Joining a cluster on other machines turns it back on.
-os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+
+DEFAULTS = {
+    # Keeps Ray on loopback, and stops it from finding its address through a socket towards public DNS.
+    # Joining a cluster on other machines turns it back on.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_BACKEND_LOG_LEVEL": "error",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # MLflow would retry a dead server for several minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
+os.environ.update({name: value for name, value in DEFAULTS.items() if name not in os.environ})

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -39,6 +40,10 @@ class Store:
                     self.write_text(self.folder / "id", uuid.uuid4().hex)
         except OSError as error:
             raise InputError(f"Cannot write results to {self.folder}: {error.strerror}.") from None
+
+    def require_results(self) -> None:
+        if not any(self.folder.glob("results/*")):
+            raise InputError(f"{self.folder} holds no results. Run `harness run` first, or pass --out.")
 
     @property
     def id(self) -> str:
@@ -153,6 +158,10 @@ class Store:
         if path not in self.damaged:
             self.damaged.add(path)
             logger.warning("%s is damaged and is left out. Running its command again replaces it.", path)
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(str(path))}"
 
 
 def file_name(text: str) -> str:

@@ -51,6 +51,8 @@ class RankingEvaluator:
         rows, places = np.nonzero(lists != PADDING)
         users, items = data.user_ids[data.test.users[rows]], data.item_ids[lists[rows, places]]
         outputs = {"lists": pd.DataFrame({"user": users, "item": items, "rank": places + 1})}
+        # Parquet keeps this, so that an audit of the file uses the split that the lists were made for.
+        outputs["lists"].attrs["split"] = data.settings.model_dump(mode="json")
         if (embeddings := scorer.embeddings()) is not None:
             for side, ids, vectors in zip(
                 ("user", "item"), (data.user_ids, data.item_ids), embeddings, strict=True

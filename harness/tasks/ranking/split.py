@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from harness.data.log import Log
+from harness.errors import InputError
 from harness.tasks.ranking.settings import RankingSettings
 
 TRAIN, VALID, TEST = "train", "valid", "test"
@@ -15,11 +16,20 @@ def seeded_keys(ids: pd.Series | pd.DataFrame, seed: int) -> np.ndarray:
     return pd.util.hash_pandas_object(ids, index=False, hash_key=f"{seed:016d}").to_numpy()
 
 
+def order_events(log: Log, seed: int) -> pd.DataFrame:
+    """The events in time order, simultaneous ones by their seeded keys."""
+    keys = seeded_keys(log.events[["user", "item"]], seed)
+    order = np.lexsort((keys, log.events["time"])) if log.has_times else np.argsort(keys)
+    return log.events.iloc[order].reset_index(drop=True)
+
+
 def split_events(log: Log, settings: RankingSettings) -> pd.DataFrame:
     """The events in time order, each with its `part`."""
-    keys = seeded_keys(log.events[["user", "item"]], settings.split_seed)
-    order = np.lexsort((keys, log.events["time"])) if log.has_times else np.argsort(keys)
-    events = log.events.iloc[order].reset_index(drop=True)
+    if not log.has_times and "part" not in log.events:
+        raise InputError(
+            f"{log.name} has no times to split by. Add them, or pass a folder with train and test files."
+        )
+    events = order_events(log, settings.split_seed)
     if "part" in events:
         events["part"] = _ready_made_parts(events)
     elif settings.protocol == "paper":

@@ -1,0 +1,1 @@
+"""Score top-k lists that any other system made, with no training and no Ray."""

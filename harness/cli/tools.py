@@ -1,0 +1,70 @@
+"""`harness list`, `check`, `ui` and `sync`."""
+
+import textwrap
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import DEFAULT_OUT, Out, SetValues, parse_assignments
+from harness.cli.printing import print_frame
+
+
+def list_choices(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[MODEL|data]", help="List the settings of a model, or of the data."),
+    ] = None,
+) -> None:
+    """List the models, suites and data sets, or the settings that --set can change."""
+    from harness import catalogue
+
+    if name:
+        print_frame(catalogue.list_settings(name), f"Settings of {name}")
+        return
+    print_frame(catalogue.list_models(), "Models (ranking models also as NAME+fair and NAME+quota)")
+    print_frame(catalogue.list_suites(), "Suites")
+    print_frame(catalogue.list_datasets(), "Data sets")
+
+
+def check(
+    model: Annotated[str, typer.Argument(metavar="FILE.py:Class", help="Or the name of a registered model.")],
+    settings: SetValues = None,
+) -> None:
+    """Check that a model keeps the contract, and explain each failure."""
+    from harness import contract
+
+    results = contract.check(model, parse_assignments(settings))
+    for name, outcome, explanation in results.itertuples(index=False):
+        print(f"{outcome.upper() if outcome == 'failed' else outcome:8} {name}")
+        if explanation:
+            print(
+                textwrap.indent(
+                    explanation if "\n" in explanation else textwrap.fill(explanation, 70), " " * 9
+                )
+            )
+    if (results["outcome"] == "failed").any():
+        raise typer.Exit(1)
+
+
+def ui(
+    out: Out = DEFAULT_OUT,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
+) -> None:
+    """Open MLflow's UI on the output folder, until Ctrl-C."""
+    from harness.execution.store import Store
+    from harness.execution.ui import serve
+
+    with serve(Store(out), port) as (address, server):
+        print(f"MLflow is at {address}", flush=True)
+        raise typer.Exit(1 if server.wait() else 0)
+
+
+def sync(out: Out = DEFAULT_OUT) -> None:
+    """Bring MLflow up to date with the output folder, or rebuild it from there."""
+    from harness.execution import tracking
+    from harness.execution.store import Store
+
+    store = Store(out)
+    store.require_results()
+    if not tracking.sync(store):
+        raise typer.Exit(1)

@@ -1,0 +1,39 @@
+"""What a Ray worker does with one trial."""
+
+import base64
+import pickle
+from dataclasses import replace
+from typing import Any
+
+import ray
+import torch
+from ray import tune
+
+from harness.trial import Trial, run_trial
+
+RESULT = "result"
+
+
+def describe(trial: Trial, dataset_index: int) -> dict[str, Any]:
+    """A trial as a Tune config. Its data travels through the object store instead."""
+    light = pickle.dumps(replace(trial, dataset=None))  # type: ignore[arg-type]
+    return {"key": trial.key, "dataset": dataset_index, "trial": base64.b64encode(light).decode()}
+
+
+def train(config: dict[str, Any], datasets: list[Any], threads: int) -> None:
+    trial = replace(
+        pickle.loads(base64.b64decode(config["trial"])), dataset=ray.get(datasets[config["dataset"]])
+    )
+    if trial.key != config["key"]:
+        raise RuntimeError(
+            "this worker's source differs from the command's. Install the same version on every node"
+        )
+    torch.set_num_threads(threads)
+    gpus = ray.get_gpu_ids()
+    result = run_trial(trial, "cuda" if gpus and torch.cuda.is_available() else "cpu")
+    result.record.environment |= {
+        "node": ray.get_runtime_context().get_node_id(),
+        "gpus": list(map(str, gpus)),
+    }
+    # Through Tune's own channel, so that workers need no shared disk.
+    tune.report({RESULT: pickle.dumps(result)})

@@ -1,0 +1,79 @@
+"""Search spaces: YAML, checked against the model's own config."""
+
+from collections.abc import Collection, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from harness.errors import InputError, unknown_name
+from harness.method import Method
+from harness.settings import Settings
+from harness.suites.schema import read_yaml
+
+FOLDER = Path(str(files("harness.search_spaces")))
+
+
+class Range(Settings):
+    low: float
+    high: float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        if self.log and self.low <= 0:
+            raise ValueError("a log scale needs low above 0")
+        return self
+
+    def contains(self, value: Any) -> bool:
+        return value is not None and self.low <= value <= self.high
+
+
+class Choices(Settings):
+    choices: list[bool | int | float | str | None] = Field(min_length=1)
+
+    def contains(self, value: Any) -> bool:
+        return value in self.choices
+
+
+Space = dict[str, Range | Choices]
+
+
+def load_space(method: Method, file: Path | None = None, leave_out: Collection[str] = ()) -> Space:
+    """The user's file, or else the model's own space, without the settings in `leave_out`."""
+    described = read_yaml(file) if file else _own_space(method)
+    owner = f"the search space {file or 'of ' + method.name}"
+    space = {key: _parse_dimension(method, str(key), value, owner) for key, value in described.items()}
+    return {key: dimension for key, dimension in space.items() if key not in leave_out}
+
+
+def _own_space(method: Method) -> dict[str, Any]:
+    space: Mapping[str, Any] = {}
+    if method.model_class.search_space is not None:
+        space = method.model_class.search_space
+    elif method.source.is_built_in and (path := FOLDER / f"{method.source.name}.yaml").exists():
+        space = read_yaml(path)
+    elif method.trains:
+        space = read_yaml(FOLDER / "any-model.yaml")
+    return {**space, **(read_yaml(FOLDER / "fair.yaml") if method.fair else {})}
+
+
+def _parse_dimension(method: Method, key: str, described: Any, owner: str) -> Range | Choices:
+    if key not in method.fields:
+        raise unknown_name(f"setting in {owner}:", key, method.fields)
+    if not isinstance(described, Mapping):
+        raise InputError(f"In {owner}, write {key}: {{low: A, high: B}} or {key}: {{choices: [A, B]}}.")
+    try:
+        if "choices" in described:
+            # As the config types them, since YAML reads 1e-3 as text.
+            choices = Choices.parse(described, key).choices
+            return Choices(choices=[method.with_settings({key: each}).settings[key] for each in choices])
+        bounds = Range.parse(described, key)
+        for bound in (bounds.low, bounds.high):
+            method.with_settings({key: bound})
+        return bounds
+    except InputError as error:
+        raise InputError(f"In {owner}: {error}") from None

@@ -1,0 +1,113 @@
+import os
+import secrets
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import harness
+from harness.data.generator import generate_log
+from harness.errors import InputError
+from harness.execution.store import Store
+from support import run_without_ray, write_model
+
+TWO_NODES = """
+import sys
+from harness.execution import reaper
+from harness.execution.cluster import without_cloud_probes
+import psutil
+from ray.cluster_utils import Cluster
+
+with without_cloud_probes():
+    node = {"num_cpus": 1, "resources": {"TPU": 0}, "object_store_memory": 100 * 2**20}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"num_gpus": 1})
+    cluster.add_node(**node | {"num_gpus": 2, "num_cpus": 2})
+with reaper.watching([child.pid for child in psutil.Process().children()]):
+    print(cluster.address, flush=True)
+    sys.stdin.read()
+"""
+# No trial goes on until three are running, so all the cluster's slots must be in use at once.
+MEETING = """
+import os, time
+from pathlib import Path
+
+class Meeting(Encoder):
+    def __init__(self, config, view):
+        super().__init__(config, view)
+        folder = Path({folder!r})
+        if folder.exists():
+            (folder / str(os.getpid())).touch()
+            while len(list(folder.iterdir())) < 3:
+                time.sleep(0.05)
+
+    def encode(self):
+        return self.ids
+
+class Fatal(Meeting):
+    def encode(self):
+        os._exit(1)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    environment = os.environ | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+    command = [sys.executable, "-c", TWO_NODES]
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as head:
+        yield head.stdout.readline().strip(), environment
+
+
+def join(cluster, folder, *arguments):
+    address, environment = cluster
+    command = [sys.executable, "-m", "harness", "run", "--address", address, *arguments]
+    return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=400)
+
+
+def test_trials_spread_over_nodes_and_gpus_and_equal_a_local_run(cluster, tmp_path):
+    write_model(tmp_path, MEETING.format(folder=str(tmp_path / "meeting")))
+    generate_log(120, 160, 2400).events.to_csv(tmp_path / "log.csv", index=False)
+    options = {"dataset": tmp_path / "log.csv", "model": f"{tmp_path}/my_model.py:Meeting", "seeds": 4}
+    local, _ = run_without_ray(tmp_path / "local", **options, settings={"epochs": 3})
+    (tmp_path / "meeting").mkdir()
+    arguments = [
+        "--dataset=log.csv",
+        "--model=my_model.py:Meeting",
+        "--seeds=4",
+        "--set=epochs=3",
+        "--gpus-per-trial=1",
+    ]
+    command = join(cluster, tmp_path, *arguments)
+    assert command.returncode == 0, command.stderr
+    records = Store(tmp_path / "runs").records()
+    devices = {(record.environment["node"], *record.environment["gpus"]) for record in records}
+    assert len(devices) == 3 and len({node for node, _ in devices}) == 2
+    assert [(each.key, each.metrics) for each in records] == [
+        (each.key, each.metrics) for each in local.store.records()
+    ]
+
+
+def test_a_trial_that_kills_every_worker_fails_alone(cluster, tmp_path):
+    write_model(tmp_path, MEETING.format(folder=str(tmp_path / "nowhere")))
+    command = join(
+        cluster, tmp_path, "--dataset=demo", "--model=my_model.py:Fatal", "--model=popularity", "--seeds=1"
+    )
+    assert command.returncode == 1 and "worker died" in command.stdout
+    records = {record.model: record for record in Store(tmp_path / "runs").records()}
+    assert (records["Fatal"].status, records["popularity"].status) == ("crashed", "finished")
+    assert records["popularity"].environment["gpus"], "GPUs are used without a flag"
+
+
+def test_a_request_too_large_for_every_node_is_refused(cluster, tmp_path):
+    command = join(cluster, tmp_path, "--dataset=demo", "--model=random", "--cpus-per-trial=3")
+    assert command.returncode == 2 and "No node has 3 CPUs" in command.stderr
+
+
+def test_a_wrong_address_is_refused(tmp_path):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        for address in (f"127.0.0.1:{reserved.getsockname()[1]}", "127.0.0.1", "ray://127.0.0.1:1"):
+            with pytest.raises(InputError, match="Cannot reach a Ray cluster"):
+                harness.run(dataset="demo", model="random", address=address, out=tmp_path)

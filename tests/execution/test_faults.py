@@ -1,0 +1,162 @@
+"""The real command on real Ray, interrupted in every way."""
+
+import ipaddress
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+from harness.execution.store import Store
+from harness.execution.tracking import local_uri
+from support import run_without_ray, write_model
+
+# While the file `tickets` exists, a trial has to take a ticket from it, or it waits to be interrupted.
+GATED = """
+import os, time, uuid
+from pathlib import Path
+FOLDER = Path({folder!r})
+
+class Gated(Encoder):
+    def __init__(self, config, view):
+        super().__init__(config, view)
+        while (FOLDER / "tickets").exists():
+            for ticket in list((FOLDER / "tickets").iterdir()):
+                try:
+                    ticket.unlink()
+                except FileNotFoundError:
+                    continue
+                return
+            (FOLDER / "waiting" / str(os.getpid())).touch()
+            time.sleep(0.05)
+
+    def encode(self):
+        return self.ids
+"""
+
+
+def wait_until(condition, command=None):
+    deadline = time.monotonic() + 300
+    while not (result := condition()):
+        assert time.monotonic() < deadline and (command is None or command.poll() is None)
+        time.sleep(0.05)
+    return result
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def assert_only_loopback(processes):
+    listening = 0
+    for process in filter(is_alive, processes):
+        assert not any(part.endswith("dashboard.py") for part in process.cmdline()), (
+            "it probes cloud metadata"
+        )
+        for connection in process.net_connections():
+            listening += connection.status == psutil.CONN_LISTEN
+            for end in filter(None, (connection.laddr, connection.raddr)):
+                address = ipaddress.ip_address(end.ip)
+                assert (getattr(address, "ipv4_mapped", None) or address).is_loopback, (
+                    process.cmdline(),
+                    connection,
+                )
+    assert listening
+
+
+@pytest.mark.parametrize(
+    ("verb", "options"), [("run", {"seeds": 8}), ("search", {"seeds": 2, "trials": 6})], ids=["run", "search"]
+)
+def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, options):
+    model = f"{write_model(tmp_path, GATED.format(folder=str(tmp_path)))}:Gated"
+    reference, _ = run_without_ray(
+        tmp_path / "reference", dataset="demo", model=model, settings={"epochs": 3}, **options
+    )
+    store, tickets, waiting = Store(tmp_path / "runs"), tmp_path / "tickets", tmp_path / "waiting"
+    tickets.mkdir()
+    waiting.mkdir()
+    arguments = [
+        sys.executable,
+        "-m",
+        "harness",
+        verb,
+        "--dataset",
+        "demo",
+        "--model",
+        model,
+        "--set",
+        "epochs=3",
+    ]
+    arguments += [f"--{key}={value}" for key, value in options.items()]
+    started = []
+
+    def start():
+        started.append(
+            subprocess.Popen(
+                arguments, cwd=tmp_path, start_new_session=True, text=True, stderr=subprocess.PIPE
+            )
+        )
+        return started[-1]
+
+    def let_finish(count, command):
+        goal = len(store.records()) + count
+        for ticket in range(count):
+            (tickets / str(ticket)).touch()
+        wait_until(lambda: len(store.records()) == goal, command)
+
+    def a_waiting_worker(command):
+        for mark in waiting.iterdir():
+            mark.unlink()
+        return int(wait_until(lambda: list(waiting.iterdir()), command)[0].name)
+
+    def interrupt(command, send, expected_code):
+        a_waiting_worker(command)
+        family = [psutil.Process(command.pid), *psutil.Process(command.pid).children(recursive=True)]
+        assert_only_loopback(family)
+        send()
+        assert "Traceback" not in command.communicate(timeout=120)[1] and command.returncode == expected_code
+        _, alive = psutil.wait_procs(family, timeout=10)
+        assert not [process for process in alive if is_alive(process)]
+
+    try:
+        command = start()
+        os.kill(a_waiting_worker(command), signal.SIGKILL)
+        let_finish(3, command)
+        interrupt(command, lambda: os.killpg(command.pid, signal.SIGINT), 130)
+        command = start()
+        let_finish(2, command)
+        interrupt(command, command.kill, -signal.SIGKILL)
+        earlier = store.records()
+        tickets.rmdir()
+        # Two commands at once, on one folder that has no MLflow database yet.
+        finishers = [start() for _ in range(2 if verb == "run" else 1)]
+        for finisher in finishers:
+            progress = finisher.communicate(timeout=300)[1]
+            assert finisher.returncode == 0, progress
+            assert progress.count(" on demo, ") <= 3, "only what was missing runs"
+    finally:
+        for each in started:
+            each.kill()
+
+    assert all(store.find(record.key) == record for record in earlier)
+    assert len(store.records()) == 8
+    for expected in reference.store.records():
+        record = store.find(expected.key)
+        assert (record.metrics, record.validation) == (expected.metrics, expected.validation)
+        pd.testing.assert_frame_equal(
+            store.details(record.key), reference.store.details(record.key), check_exact=True
+        )
+    assert store.searches() == reference.store.searches()
+    client = MlflowClient(local_uri(store))
+    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    keys = [run.data.tags["key"] for run in runs if "key" in run.data.tags]
+    assert sorted(keys) == sorted(record.key for record in store.records())

@@ -1,0 +1,124 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from harness.baselines.popularity import ItemScorer
+from harness.data.generator import generate_log
+from harness.data.loading import load_log
+from harness.errors import Diverged
+from harness.model import DotScorer
+from harness.tasks.ranking.evaluator import RankingEvaluator
+from support import ranking_data, run, small_data
+
+CPU = torch.device("cpu")
+
+
+def random_scorer(data):
+    generator = torch.Generator().manual_seed(0)
+    sizes = (data.training.n_users, data.training.n_items)
+    # Small integers, so that there are ties and no rounding.
+    return DotScorer(*(torch.randint(5, (size, 4), generator=generator).float() for size in sizes))
+
+
+@pytest.mark.parametrize("quota", [False, True])
+def test_block_sizes_agree(quota):
+    data = small_data()
+    first, *others = (
+        RankingEvaluator(data, CPU, quota, size).test(random_scorer(data)) for size in (1, 7, 1024)
+    )
+    for other in others:
+        assert other.metrics == first.metrics
+        pd.testing.assert_frame_equal(other.details, first.details)
+
+
+def test_validation_masks_training_items_and_test_masks_validation_items_too():
+    data = small_data()
+    evaluator, scorer = RankingEvaluator(data, CPU), random_scorer(data)
+    trained = set(zip(data.training.users, data.training.items, strict=True))
+    validated = set(zip(data.valid.users, data.valid.targets.indices, strict=True))
+
+    def listed(part):
+        lists = evaluator.rank(scorer, part, ["full"])["full"]
+        return {(user, item) for user, items in zip(part.users, lists, strict=True) for item in items}
+
+    assert not listed(data.valid) & trained and listed(data.valid) & validated
+    assert not listed(data.test) & (trained | validated)
+
+
+def test_a_constant_scorer_is_at_chance_and_ignores_id_order():
+    data = ranking_data(generate_log(2000, 700, 20_000), negatives=199)
+    evaluation = RankingEvaluator(data, CPU).test(ItemScorer(torch.zeros(data.training.n_items)))
+    assert evaluation.metrics["sampled/hr_20"] == pytest.approx(0.1, abs=0.02)
+    exposure = np.bincount(np.concatenate(evaluation.details["full/top_20"]))
+    assert exposure.min() > 0 and abs(np.corrcoef(exposure, np.arange(len(exposure)))[0, 1]) < 0.12
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
+def test_a_score_that_is_not_finite_fails_the_run(value):
+    scores = torch.zeros(small_data().training.n_items)
+    scores[3] = value
+    with pytest.raises(Diverged):
+        RankingEvaluator(small_data(), CPU).test(ItemScorer(scores))
+
+
+def test_full_ranking_of_a_large_catalogue_needs_little_memory():
+    script = """
+import resource, numpy as np, pandas as pd, torch
+from harness.data.log import Log
+from harness.model import DotScorer
+from harness.tasks.ranking.evaluator import RankingEvaluator
+from harness.tasks.ranking.task import SETTINGS, prepare
+pairs = np.arange(120_000)
+events = pd.DataFrame({"user": (pairs % 20_000).astype(str), "item": (pairs % 50_000).astype(str)})
+events = events.assign(part=np.where(pairs < 100_000, "train", "test"), time=pairs)
+data = prepare(Log("large", events), SETTINGS())
+assert (len(data.test.users), data.training.n_items) == (20_000, 50_000)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+RankingEvaluator(data, torch.device("cpu")).test(DotScorer(torch.randn(20_000, 4), torch.randn(50_000, 4)))
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+    extra = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
+    assert extra * (1 if sys.platform == "darwin" else 1024) < 10**9
+
+
+# From an independent NumPy implementation: evaluated users, then each metric with its tolerance.
+@pytest.mark.parametrize(
+    ("name", "protocol", "users", "expected"),
+    [
+        (
+            "ml-100k",
+            "paper",
+            941,
+            {"sampled/hr_20": (0.243, 0.025), "full/hr_20": (0.123, 0.017), "full/ndcg_20": (0.051, 0.007)},
+        ),
+        (
+            "ml-1m-recent",
+            "paper",
+            1703,
+            {"sampled/hr_20": (0.246, 0.012), "full/hr_20": (0.065, 0.009), "full/ndcg_20": (0.026, 0.004)},
+        ),
+        ("ml-100k", "strict", 66, {"full/hr_20": (0.125, 0.004), "full/ndcg_20": (0.129, 0.004)}),
+        ("ml-1m-recent", "strict", 397, {"full/hr_20": (0.042, 0.002), "full/ndcg_20": (0.071, 0.002)}),
+    ],
+)
+def test_popularity_matches_the_reference_values(data_dir, name, protocol, users, expected):
+    record = run("popularity", ranking_data(load_log(data_dir / name), protocol)).record
+    assert record.facts["evaluated_users"] == pytest.approx(users, abs=2 if protocol == "paper" else 0)
+    for metric, (value, tolerance) in expected.items():
+        assert record.metrics[metric] == pytest.approx(value, abs=tolerance)
+
+
+def test_reference_rows_match_on_the_papers_own_graph(data_dir):
+    data = ranking_data(load_log(data_dir / "fairdge-movielens"))
+    for model, values in {
+        "random": (0.040, 0.014, 0.260, 0.474, 0.48),
+        "popularity": (0.303, 0.138, 0.299, 0.495, 0.21),
+        "popularity+quota": (0.303, 0.136, 0.138, 0.368, 0),
+    }.items():
+        metrics = run(model, data).record.metrics
+        measured = [metrics[f"sampled/{name}"] for name in ("hr_20", "ndcg_20", "rhr", "rnd", "t2h_top1")]
+        assert measured == pytest.approx(values, abs=0.015)
