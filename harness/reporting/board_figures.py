@@ -53,7 +53,6 @@ def trade_off(board: Board) -> Drawing | None:
     if not front.all():
         axes.plot(x[~front], y[~front], "o", color=BLUE, ms=4.5, label="Other models", zorder=3)
     axes.set(xlabel=axis_label(board.headline[1]), ylabel=axis_label(board.headline[0]))
-    axes.set_title(wrapped(board.title, 100), loc="left")
     axes.margins(0.12)
     figure.legend(loc="outside lower center", ncols=2)
     order = np.argsort(~front, kind="stable")

@@ -65,9 +65,10 @@ class Board:
         return [row for row in self.rows if all(metric in row.metrics for metric in metrics)]
 
     def ranked(self, metric: str) -> list[Row]:
-        """The rows that have the metric, best first."""
+        """The rows that have the metric, best first. Of two with one mean, the steadier is first."""
         sign = 1 if direction(metric) == "minimize" else -1
-        return sorted(self.having(metric), key=lambda row: sign * row.metrics[metric].mean)
+        rows = sorted(self.having(metric), key=lambda row: row.metrics[metric].std or 0)
+        return sorted(rows, key=lambda row: round(sign * row.metrics[metric].mean, 12))
 
     def sorted_by(self, name: str | None) -> "Board":
         if name == "model":

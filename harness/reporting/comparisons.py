@@ -12,7 +12,7 @@ from harness.reporting.significance import LEVEL, Difference, deviation_ratio, d
 from harness.tasks.directions import direction
 
 BEST = "best"
-TOP_MARK, UNTESTED_MARK = "*", "?"
+TOP_MARK, UNSURE_MARK = "*", "?"
 
 
 class Comparison(NamedTuple):
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
     @property
     def verdict(self) -> str:
         if not self.differs:
-            return "unclear"
+            return "needs runs" if self.difference.needs_runs else "unclear"
         higher, goal = self.difference.value > 0, direction(self.metric)
         if goal is None:
             return "higher" if higher else "lower"
@@ -65,15 +65,16 @@ class Evidence:
         ]
 
     def marks(self, metric: str) -> dict[Row, str]:
-        """The best row with all that cannot be told from it, and the rows that could not be tested."""
+        """The best row with all that cannot be told from it, and the rows that lack the runs to say."""
         ranked = self.board.ranked(metric)
         if direction(metric) is None or not ranked or has_one_seed(ranked[0], metric):
             return {}
         tested = self.compare(metric, rows=[row for row in ranked if not has_one_seed(row, metric)])
         if not tested:
             return {}
-        marks = dict.fromkeys(ranked, UNTESTED_MARK) | {ranked[0]: TOP_MARK}
-        return marks | {each.row: "" if each.differs else TOP_MARK for each in tested}
+        marks = dict.fromkeys(ranked, UNSURE_MARK) | {ranked[0]: TOP_MARK}
+        sure = [each for each in tested if not each.difference.needs_runs]
+        return marks | {each.row: "" if each.differs else TOP_MARK for each in sure}
 
 
 def has_one_seed(row: Row, metric: str) -> bool:

@@ -76,7 +76,9 @@ def comparison_section(board: Board, comparisons: Sequence[Comparison], standalo
         if "eo_gap" in family[0].metric and any(each.deviation_ratio for each in family):
             grids.append(_stability_grid(board, family))
     if len(grids) > len(families):
-        notes.append("A ratio under 1 is more stable. With five runs its interval spans a factor of ten.")
+        notes.append(
+            "A ratio under 1 is more stable. With five runs its interval spans a factor of about ten."
+        )
     compared = {row for each in comparisons for row in (each.row, each.against)}
     if left_out := [row for row in board.rows if row not in compared]:
         notes.append(f"Not compared, for want of values by user: {names(left_out)}.")
@@ -88,7 +90,7 @@ def comparison_section(board: Board, comparisons: Sequence[Comparison], standalo
 def _difference_grid(board: Board, family: list[Comparison]) -> Grid:
     lines = []
     for each in family:
-        value, low, high, _, p_holm = each.difference
+        value, low, high, _, p_holm, _ = each.difference
         shown_p = f"<{SMALLEST_SHOWN_P}" if p_holm < SMALLEST_SHOWN_P else f"{p_holm:.4f}"
         cells = [
             Cell(f"{value:+.4f}", value=value),

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 
 from harness.execution.rows import Row
 from harness.reporting.grids import metric_title, printable
@@ -83,6 +84,13 @@ def small_multiples(titles: Sequence[str], **sharing: Any) -> tuple[Figure, list
     for each in axes[len(titles) :]:
         each.remove()
     return figure, axes[: len(titles)]
+
+
+def add_heading(figure: Figure, text: str) -> Bbox:
+    """Write above a figure that is laid out already. Returns the page, in inches, that holds both."""
+    heading = textwrap.fill(printable(text), 120)
+    figure.text(0.01, 1, heading, va="bottom", color=GREY)
+    return Bbox.from_bounds(0, 0, WIDTH, figure.get_figheight() + 0.2 + 0.15 * heading.count("\n"))
 
 
 def bars(axes: Axes, rows: Sequence[Row], series: Sequence[tuple[str, str, str]]) -> None:

@@ -9,6 +9,7 @@ from harness.reporting.comparisons import Evidence
 from harness.reporting.grids import metric_title
 
 LONGEST_CAUSE = 300
+MOST_NAMES = 3
 REPEATS = {
     "seeds": "seeds (initialisation and sampling vary)",
     "identical": "identical (only the order of the training edges varies)",
@@ -21,6 +22,12 @@ def data_notes(board: Board) -> list[str]:
     if left_out := facts.get("users_not_evaluated"):
         evaluated += "; not evaluated: " + ", ".join(f"{n:,} ({reason})" for reason, n in left_out.items())
     notes = [f"{evaluated}."]
+    if dropped := {reason: count for reason, count in facts.get("left_out", {}).items() if count}:
+        notes.append(f"Ratings left out: {', '.join(f'{n:,} ({reason})' for reason, n in dropped.items())}.")
+    for group, ratings in facts.get("missing_classes", {}).get("test", {}).items():
+        notes.append(
+            f"Group {group} has no test rating of {', '.join(ratings)}; that rate is not in the gap."
+        )
     if sizes := facts.get("group_sizes"):
         small = [name for name, size in sizes.items() if size < MIN_GROUP_SIZE]
         listed = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
@@ -56,14 +63,16 @@ def run_notes(board: Board) -> list[str]:
 
 def budget_note(board: Board) -> str:
     # A model without settings has nothing to search.
-    tunable = [row for row in board.rows if row.search_trials or _has_own_settings(row)]
+    tunable = [row for row in board.rows if row.search_trials or row.first.settings]
     if not any(row.search_trials for row in tunable):
         return "Search budget: none; no model was tuned."
     budgets = group_by(sorted(tunable, key=lambda row: -row.search_trials), lambda row: row.search_trials)
     if len(budgets) == 1:
         return f"Search budget: {tunable[0].search_trials} trials for each model that has settings."
-    listed = "; ".join(f"{rows[0].search_trials} trials for {names(rows)}" for rows in budgets)
-    return f"Search budgets are unequal: {listed}."
+    *rarer, commonest = sorted(budgets, key=len)
+    listed = "; ".join(f"{rows[0].search_trials} trials for {names(rows)}" for rows in rarer)
+    rest = names(commonest) if len(commonest) <= MOST_NAMES else f"the other {len(commonest)}"
+    return f"Search budgets are unequal: {listed}; {commonest[0].search_trials} trials for {rest}."
 
 
 def reference_notes(evidence: Evidence) -> list[str]:
@@ -77,21 +86,22 @@ def reference_notes(evidence: Evidence) -> list[str]:
     if reference is None:
         return [f"There is no {name} row here to check the trained models against."]
     behind = [row for row in trained if row.metrics[metric].mean <= reference.metrics[metric].mean]
-    tested = evidence.compare(metric, reference, trained)
-    clear = {each.row for each in tested if each.differs}
-    unclear = [row for row in trained if row not in behind and row not in clear]
+    verdicts = {each.row: each.verdict for each in evidence.compare(metric, reference, trained)}
+    ahead = [row for row in trained if row not in behind]
     on = f"{reference.model} on {metric_title(metric, board.prefix)}"
-    statements = {f"Does not beat {on}": behind, f"Ahead of {on}, but not shown to beat it": unclear}
+    statements = {
+        f"Does not beat {on}": behind,
+        f"Cannot be told from {on}": [row for row in ahead if verdicts.get(row) == "unclear"],
+        f"Ahead of {on}, with too few runs to be sure": [
+            row for row in ahead if verdicts.get(row) == "needs runs"
+        ],
+    }
     return [f"{statement}: {names(rows)}." for statement, rows in statements.items() if rows]
 
 
 def names(rows: Iterable[Row], board: Board | None = None) -> str:
     labels = [row.model for row in rows]
     return "every row" if board and len(labels) == len(board.rows) > 1 else ", ".join(labels)
-
-
-def _has_own_settings(row: Row) -> bool:
-    return bool(row.first.settings)
 
 
 def _repeat_notes(board: Board) -> list[str]:

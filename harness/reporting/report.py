@@ -20,7 +20,7 @@ from harness.reporting.boards import Board, make_boards, nothing_stored
 from harness.reporting.comparisons import Evidence
 from harness.reporting.contrasts import comparison_section
 from harness.reporting.curve_figures import curve_figures
-from harness.reporting.drawing import STYLE, Drawing
+from harness.reporting.drawing import STYLE, Drawing, add_heading
 from harness.reporting.grids import Section, printable
 from harness.reporting.methodology import method_paragraph
 from harness.reporting.published import ASSETS, has_published, published_section
@@ -77,37 +77,43 @@ def write_report(out: Path | str = "runs") -> Path:
 
 
 def _chapters(store: Store) -> list[Chapter]:
-    rows = read_rows(store)
-    chapters = [_board_chapter(store, board) for board in make_boards(rows)]
-    for suite in store.suites():
-        if pictures := _render(suite.name, suite_figures(store, suite, rows)):
+    rows, suites = read_rows(store), store.suites()
+    swept = {key for suite in suites for plot in suite.plots if plot.setting for key in plot.keys}
+    chapters = [_board_chapter(store, board, swept) for board in make_boards(rows)]
+    for suite in suites:
+        if pictures := _render(suite_figures(store, suite, rows), suite.name):
             chapters.append(Chapter(f"Figures of the suite {suite.name}", pictures))
-    if pictures := _render("", filter(None, map(search_figure, store.searches()))):
+    if pictures := _render(filter(None, map(search_figure, store.searches()))):
         chapters.append(Chapter("Searches", pictures))
     return chapters
 
 
-def _board_chapter(store: Store, board: Board) -> Chapter:
+def _board_chapter(store: Store, board: Board, swept_keys: set[str]) -> Chapter:
     extras = {}
     evidence = Evidence(store, board, board.headline)
     if comparisons := [each for metric in board.headline for each in evidence.compare(metric)]:
         extras["Differences from the best"] = comparison_section(board, comparisons, standalone=False)
     if has_published(board):
         extras["Published beside measured"] = published_section(board, standalone=False)
-    drawings = chain(board_figures(board), curve_figures(store, board))
-    pictures = _render(f"{board.dataset} {board.protocol}", drawings)
+    # One point of a sweep over a data setting is drawn with the rest of its sweep.
+    is_point = board.sample.changed_data_settings and all(row.first.key in swept_keys for row in board.rows)
+    drawings = [] if is_point else chain(board_figures(board), curve_figures(store, board))
+    pictures = _render(drawings, board.title)
     return Chapter(board.title, pictures, standings(store, board), extras, method_paragraph(board))
 
 
-def _render(scope: str, drawings: Iterable[Drawing]) -> list[Picture]:
+def _render(drawings: Iterable[Drawing], scope: str = "") -> list[Picture]:
     pictures = []
     for number, drawing in enumerate(drawings):
         svg, pdf = io.BytesIO(), io.BytesIO()
-        drawing.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        drawing.figure.set_layout_engine("none")
         drawing.figure.savefig(svg, format="svg", metadata={"Date": None})
-        words = "-".join(file_name(part).lower() for part in (scope, drawing.title) if part)
-        file = f"figures/{words}-{digest([scope, drawing.title, number])[:8]}.pdf"
+        drawing.figure.set_layout_engine("none")
+        # A PDF travels without the page, so it says itself what data it shows.
+        parts = [part for part in (scope, drawing.title) if part]
+        page = add_heading(drawing.figure, ": ".join(parts))
+        drawing.figure.savefig(pdf, format="pdf", bbox_inches=page, metadata={"CreationDate": None})
+        words = "-".join(file_name(part).lower() for part in parts)
+        file = f"figures/{words}-{digest([parts, number])[:8]}.pdf"
         encoded = base64.b64encode(svg.getvalue()).decode()
         pictures.append(Picture(drawing.title, drawing.caption, encoded, pdf.getvalue(), file))
     return pictures

@@ -39,10 +39,10 @@ def read_samples(store: Store, board: Board, metrics: Sequence[str]) -> dict[str
         runs = [(record, store.details(record.key, columns)) for record in row.finished]
         if not runs or any(details.empty for _, details in runs):
             continue
-        if users is None:
-            users = pd.Index(runs[0][1]["user"].unique())
+        own_users = pd.Index(runs[0][1]["user"].unique())
+        users = own_users if users is None else users
         # Another version of the code may have split the data differently.
-        if not all(users.equals(pd.Index(details["user"].unique())) for _, details in runs):
+        if not users.equals(own_users):
             continue
         for metric, by_row in samples.items():
             if measured := [run for run in runs if metric in run[0].metrics]:

@@ -43,25 +43,29 @@ class Difference(NamedTuple):
     high: float
     p_value: float
     p_holm: float
+    needs_runs: bool
+    """It is not significant, but would be if the deviations across runs were known exactly."""
 
 
 def differences(reference: Sample, others: Sequence[Sample], picked: bool = False) -> list[Difference]:
     """Each model minus the reference. `picked` says that the reference was chosen for its mean."""
-    values, widths, p_values = [], [], []
+    # Any of the k(k-1)/2 pairs could have been the extreme one, and Holm counts only k-1.
+    selection = (len(others) + 1) / 2 if picked else 1
+    intervals, p_values, hopeful_p_values = [], [], []
     for other in others:
         value = float(other.runs.mean() - reference.runs.mean())
         variances, freedoms = _variance_parts(reference, other)
-        p_value = _p_value(value, variances, freedoms)
-        if picked:
-            # Any of the k(k-1)/2 pairs could have been the extreme one, and Holm counts only k-1.
-            # The normal-like tail needs that factor; the heavy tail of few seeds comes once a model.
-            p_value = max(p_value, min(1, _welch_p_value(value, variances, freedoms) * (len(others) + 1) / 2))
-        values.append(value)
-        widths.append(_half_width(LEVEL, variances, freedoms))
-        p_values.append(p_value)
+        width = _half_width(LEVEL, variances, freedoms)
+        intervals.append((value, value - width, value + width))
+        # Only the normal-like tail needs the factor: the heavy tail of few seeds comes once a model.
+        selected = selection * _welch_p_value(value, variances, freedoms)
+        p_values.append(min(1.0, max(selected, _p_value(value, variances, freedoms))))
+        hopeful_p_values.append(selection * _p_value(value, variances.sum(keepdims=True), freedoms[:1]))
     return [
-        Difference(value, value - width, value + width, p_value, p_holm)
-        for value, width, p_value, p_holm in zip(values, widths, p_values, holm(p_values), strict=True)
+        Difference(*interval, p_value, p_holm, needs_runs=hopeful < LEVEL <= p_holm)
+        for interval, p_value, p_holm, hopeful in zip(
+            intervals, p_values, holm(p_values), holm(hopeful_p_values), strict=True
+        )
     ]
 
 
@@ -84,7 +88,8 @@ def deviation_ratio(runs: np.ndarray, reference_runs: np.ndarray) -> tuple[float
 def _variance_parts(first: Sample, second: Sample) -> tuple[np.ndarray, np.ndarray]:
     """The variance of the difference from the users and from each model's seeds, with degrees of freedom."""
     paired = first.user_errors - second.user_errors
-    parts = [(float(paired @ paired), max(min(first.users, len(paired)) - 1, 1))]
+    # One user shows no variance, so it is taken as the largest that two metrics from 0 to 1 can have.
+    parts = [(float(paired @ paired), min(first.users, len(paired)) - 1) if first.users > 1 else (1.0, 1)]
     for runs in (first.runs, second.runs):
         if np.ptp(runs):
             parts.append((float(runs.var(ddof=1)) / len(runs), len(runs) - 1))

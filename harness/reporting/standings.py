@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.execution.rows import Row
 from harness.execution.store import Store
 from harness.reporting.boards import Board, Names
-from harness.reporting.comparisons import TOP_MARK, UNTESTED_MARK, Evidence, has_one_seed
+from harness.reporting.comparisons import TOP_MARK, UNSURE_MARK, Evidence, has_one_seed
 from harness.reporting.grids import Grid, Section, count_cell, metric_header, summary_cell
 from harness.reporting.notes import data_notes, names, reference_notes, run_notes
 
@@ -13,7 +13,6 @@ RANKING_COLUMNS = ("hr_20", "ndcg_20", "prec_20", "rhr", "rnd")
 RATING_COLUMNS = ("accuracy", "auroc", "eo_gap", "eo_gap_floor")
 SWING = "swing/eo_gap"
 CANDIDATES = {"sampled/": "Ranking among sampled candidates", "full/": "Ranking the full catalogue"}
-ENOUGH_RUNS = 5
 
 
 def standings(store: Store, board: Board, metric: Names = None, sort: str | None = None) -> Section:
@@ -64,14 +63,11 @@ def _mark_notes(evidence: Evidence, marks: dict[str, dict[Row, str]]) -> list[st
     notes = []
     if TOP_MARK in used:
         notes.append(f"{TOP_MARK} the best, and all that cannot be told from it (paired, Holm, 5%).")
-    if UNTESTED_MARK in used:
-        notes.append(f"{UNTESTED_MARK} not tested against the best.")
+    if UNSURE_MARK in used:
+        notes.append(f"{UNSURE_MARK} behind the best, but with too few runs to be sure.")
     rows = board.having(metric)
     if single := [row for row in rows if has_one_seed(row, metric)]:
         notes.append(f"One run is too few for a deviation or a test: {names(single, board)}.")
-    varying = [row.metrics[metric].runs for row in rows if row.metrics[metric].std]
-    if used and min(varying, default=ENOUGH_RUNS) < ENOUGH_RUNS:
-        notes.append(f"Under {ENOUGH_RUNS} runs, only large differences can be told.")
     if unread := [row for row in rows if row not in evidence.samples[metric]]:
         notes.append(f"Not tested, as values by user are damaged or for other users: {names(unread)}.")
     return notes

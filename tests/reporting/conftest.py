@@ -1,0 +1,175 @@
+"""Output folders made by real trials on tiny data, without Ray."""
+
+import copy
+import logging
+import os
+import shutil
+import sys
+
+import pytest
+
+from harness.cli.app import main
+from harness.data.generator import generate_log
+from harness.execution.manifests import Candidate, Plot, SearchRecord, Selection, Skip, SuiteRecord
+from harness.execution.store import Store
+from harness.method import find_method
+from harness.provenance import digest
+from harness.tasks.rating import task as rating
+from harness.trial import Dataset, Trial, run_trial
+from support import ranking_data, run, small_data
+
+SHORT = {"epochs": 4, "eval_every": 2}
+
+
+@pytest.fixture(scope="session")
+def results():
+    """Each model's results by seed: ranking under `paper`, then `strict/...`, then `rating/...`."""
+    made = {
+        "popularity": [run("popularity")],
+        "ease": [run("ease")],
+        "random": [run("random", seed=seed) for seed in range(3)],
+        "gcn": [run("gcn", seed=seed, **SHORT) for seed in range(3)],
+        "strict/popularity": [run("popularity", small_data("strict"))],
+        "strict/ease": [run("ease", small_data("strict"))],
+    }
+    ratings = rating.prepare(generate_log(120, 160, 2400), rating.SETTINGS(titles=False, accuracy_floor=0.0))
+    made["rating/majority"] = [run("majority", ratings)]
+    for name in ("ep", "ad"):
+        made[f"rating/{name}"] = [run(name, ratings, seed, **SHORT) for seed in range(3)]
+    return made
+
+
+@pytest.fixture(scope="session")
+def real(results, tmp_path_factory):
+    """A folder of all those results, for tests that only read."""
+    store = Store(tmp_path_factory.mktemp("real"))
+    store.create()
+    for runs in results.values():
+        for result in runs:
+            store.save(result)
+    return store
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "runs")
+    store.create()
+    return store
+
+
+@pytest.fixture
+def add(store, results):
+    """Store copies of a model's results, with fields of their records changed. Returns the copies."""
+
+    def add(name, seeds=None, **changes):
+        copies = copy.deepcopy([each for each in results[name] if seeds is None or each.record.seed in seeds])
+        for each in copies:
+            key = digest([each.record.key, changes]) if changes else each.record.key
+            each.record = each.record.model_copy(update={**changes, "key": key})
+            store.save(each)
+        return copies
+
+    return add
+
+
+@pytest.fixture(scope="session")
+def studied(real, results, tmp_path_factory):
+    """A folder with a suite that asks for every kind of plot, a search, a failure and a skip."""
+    store = Store(tmp_path_factory.mktemp("studied"))
+    store.create()
+    plain = [result for name in ("popularity", "ease", "gcn") for result in results[name]]
+    swept = []
+    for snapshots in (2, 6):
+        prepared = ranking_data(generate_log(120, 160, 2400), snapshots=snapshots)
+        dataset = Dataset("test", prepared, changed_settings=("snapshots",))
+        swept.append(run_trial(Trial(dataset, find_method("gcn", SHORT))))
+    failed = copy.deepcopy(results["gcn"][0])
+    changes = {"key": "failed", "seed": 7, "status": "diverged", "error": "loss is <nan>", "metrics": {}}
+    failed.record = failed.record.model_copy(update=changes)
+    for result in (*plain, *swept, failed):
+        store.save(result)
+
+    keys = [result.record.key for result in plain]
+    line = [result.record.key for result in (*swept, *results["gcn"])]
+    plots = [Plot(kind=kind, setting="snapshots", keys=line) for kind in ("sweep", "time")]
+    plots += [Plot(kind=kind, keys=keys) for kind in ("convergence", "groups", "cutoffs")]
+    skip = Skip(dataset="test", protocol="paper", model="fairdge", reason="too few T2H items")
+    store.add_to_suite(SuiteRecord(name="figures", keys=keys + line, plots=plots, skipped=[skip]))
+    store.write_text(store.search_folder("s") / "search.json", planted_search(keys[-3:]).model_dump_json())
+    return store
+
+
+def planted_search(chosen_keys):
+    """Accuracy depends on `lr` alone, and fairness on `weight` alone."""
+    candidates = [
+        Candidate(
+            number=number,
+            settings={
+                "lr": 10.0 ** -(number % 4),
+                "weight": number // 4 / 4,
+                "decoder": "ab"[number % 3 > 0],
+            },
+            keys=[],
+            state="complete",
+            values=[0.1 * (number % 4), 0.5 - 0.1 * (number // 4)],
+        )
+        for number in range(16)
+    ]
+    return SearchRecord(
+        id="s",
+        dataset="test",
+        protocol="paper",
+        model="gcn",
+        objectives=["sampled/ndcg_20", "sampled/rnd"],
+        directions=["maximize", "minimize"],
+        space={},
+        optuna_version="5",
+        candidates=[*candidates, Candidate(number=16, settings={}, keys=[], state="failed")],
+        front=[15],
+        selections=[Selection(budget=17, number=15, keys=chosen_keys)],
+    )
+
+
+@pytest.fixture
+def harness(monkeypatch, capsys):
+    """Run the command line in this process. Returns standard output, or standard error if `exits` is set."""
+
+    def harness(*arguments, exits=0):
+        monkeypatch.setattr(sys, "argv", ["harness", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == exits, printed.err
+        harness.errors = printed.err
+        return printed.err if exits else printed.out
+
+    log = logging.getLogger("harness")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(log, name, getattr(log, name))
+    return harness
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The path of a program. Without it a test is skipped, except in CI."""
+
+    def program(name):
+        path = shutil.which(name)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on PATH")
+        return path
+
+    return program
+
+
+@pytest.fixture(scope="session")
+def odd_names():
+    return [
+        "GCN w/ L_fair & 5% <b>",
+        "=1+1",
+        "[bold]a|b*c*[/bold] `x` :smile:",
+        r"$\frac{ \input{x} #~^ --",
+        "</td><script>document.title='run'</script>",
+        '_é模型 "γ", (x)',
+        "(a)",
+    ]

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from harness.reporting.boards import make_boards, select_rows
+from harness.reporting.samples import is_testable, read_samples
+
+
+def board_of(store, protocol):
+    return make_boards(select_rows(store, protocol=protocol))[0]
+
+
+@pytest.mark.parametrize("protocol", ["paper", "strict", "rating"])
+def test_every_testable_metric_has_the_stored_mean(real, protocol):
+    board = board_of(real, protocol)
+    samples = read_samples(real, board, sorted(board.measured))
+    assert set(samples) == {metric for metric in board.measured if is_testable(board, metric)}
+    assert len(samples) >= 6
+    for metric, by_row in samples.items():
+        assert list(by_row) == board.having(metric)
+        for row, sample in by_row.items():
+            assert sample.runs.mean() == pytest.approx(row.metrics[metric].mean)
+            assert np.isfinite(sample.user_errors).all()
+
+
+def gini_of_lists(details, items):
+    shown = np.bincount(np.concatenate(details["sampled/top_20"].to_list()), minlength=items)
+    return np.abs(shown[:, None] - shown).sum() / (2 * items * shown.sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "metric", "statistic"),
+    [
+        ("ease", "sampled/gini_20", gini_of_lists),
+        ("ease", "sampled/coverage_20", lambda d, items: d["sampled/top_20"].explode().nunique() / items),
+        (
+            "ease",
+            "sampled/hr_20_t2h",
+            lambda d, _: d["sampled/hits_20_t2h"].sum() / d["sampled/held_t2h"].sum(),
+        ),
+        ("rating/majority", "accuracy", lambda d, _: (d["rating"] == d["predicted"]).mean()),
+    ],
+)
+def test_resampling_agrees_with_scipys_bootstrap_of_users(real, results, name, metric, statistic):
+    record, details = results[name][0].record, results[name][0].details
+    board = board_of(real, record.protocol)
+    row = next(row for row in board.rows if row.model == record.model)
+    places = list(details.groupby("user").indices.values())
+
+    def of_users(users):
+        return statistic(
+            details.take(np.concatenate([places[user] for user in users])), record.facts["items"]
+        )
+
+    users = np.arange(len(places))
+    assert of_users(users) == pytest.approx(record.metrics[metric])
+    expected = stats.bootstrap((users,), of_users, n_resamples=200, method="basic", random_state=1)
+    errors = read_samples(real, board, [metric])[metric][row].user_errors
+    assert np.linalg.norm(errors) == pytest.approx(expected.standard_error, rel=0.2)
