@@ -118,15 +118,17 @@ class AD(EP):
         scorer = self.scorer()
         task_loss, discriminator_loss = self.view.loss(scorer), self.discriminator.loss(scorer.users)
         loss = task_loss - self.config.alpha * discriminator_loss
-        users = self.step(loss).users.detach()
-        for _ in range(self.config.discriminator_steps):
-            self.discriminator.set_gradients(users)
-            self.discriminator_optimiser.step()
+        self.train_discriminator(self.step(loss).users.detach())
         return {
             "loss": loss.detach(),
             "task_loss": task_loss.detach(),
             "discriminator_loss": discriminator_loss.detach(),
         }
+
+    def train_discriminator(self, users: Tensor) -> None:
+        for _ in range(self.config.discriminator_steps):
+            self.discriminator.set_gradients(users)
+            self.discriminator_optimiser.step()
 
     @cached_property
     def discriminator_optimiser(self) -> torch.optim.Optimizer:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from harness.data.features import encode_features, find_title
 from harness.data.log import Log
+from harness.data.names import normalise_name
 from harness.errors import ImpossiblePairing
 from harness.tasks.rating.settings import RatingSettings
 from harness.tasks.rating.sources import gather
@@ -67,7 +68,7 @@ def prepare(log: Log, settings: RatingSettings) -> RatingData:
     training = TrainingData(parts[TRAIN], users.matrix, items.matrix, groups, len(group_names), len(classes))
     facts = {
         "generated": log.generated,
-        "published_as": log.published_as if sources.attribute == "gender" else None,
+        "published_as": log.published_as if normalise_name(sources.attribute) == "gender" else None,
         "ready_made": "part" in events,
         "users": training.n_users,
         "items": training.n_items,
