@@ -52,8 +52,6 @@ def show(
     log = load_log(source, ReadSettings.parse(reading, "the reader"))
     facts = {"name": log.name, **describe_log(log), "split": None, "not_split_because": None}
     try:
-        if not log.has_times and "part" not in log.events:
-            raise InputError("The log has no times. Add them, or pass a folder with train and test files.")
         facts["split"] = describe_split(log, ranking)
     except InputError as error:
         facts["not_split_because"] = str(error)

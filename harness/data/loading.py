@@ -39,6 +39,9 @@ def load_log(source: Any, settings: ReadSettings | None = None, *, name: str | N
     except OSError as error:
         raise InputError(f"Cannot read the data: {error}") from None
     log = replace(log, name=name or log.name)
+    for role in ("user", "item", "time"):
+        if count := log.dropped.get(f"missing {role}"):
+            _note(f"{log.name}: dropped {count:,} of {log.rows:,} rows for a missing {role}.")
     fingerprint, published_as = _PUBLISHED.get(len(log.events), (None, None))
     if fingerprint and not log.published_as and log.fingerprint == fingerprint:
         return replace(log, published_as=published_as)

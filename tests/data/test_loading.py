@@ -110,7 +110,7 @@ def test_a_repeated_pair_keeps_its_earliest_event_in_any_row_order(load):
         assert (log.rows, log.dropped) == (4, {"repeated pair": 2})
 
 
-def test_each_dropped_row_is_counted_once_under_its_reason(load):
+def test_each_dropped_row_is_counted_once_under_its_reason(load, capsys):
     log = load(
         "user,item,rating,time\n,,stars,UTC\na,,5,\na,b,5,NULL\na,c,5,2023-12-31 23:59:59\na,d,4,2024-01-01\n"
         "a,e,4,2024-01-31 23:59:59.999999999\na,f,1,2024-02-01\na,g,3.5,2024-01-10\na,h,,2024-01-10\n",
@@ -121,6 +121,7 @@ def test_each_dropped_row_is_counted_once_under_its_reason(load):
     assert pairs(log) == [("a", "d"), ("a", "e")]
     reasons = ["missing user", "missing item", "missing time", "missing rating", "below the minimum rating"]
     assert log.dropped == dict.fromkeys([*reasons, "before the date window", "after the date window"], 1)
+    assert "dropped 1 of 9 rows for a missing time" in capsys.readouterr().err
 
 
 def test_an_unrated_event_stays_and_an_unreadable_rating_is_reported(load):
