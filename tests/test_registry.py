@@ -75,9 +75,9 @@ def test_editing_a_plug_in_or_its_neighbour_changes_its_code_hash(tmp_path):
 
 def test_a_plug_in_travels_without_its_folder(tmp_path):
     folder = tmp_path / "project"
-    (folder / "models").mkdir(parents=True)
-    (folder / "models" / "factors.py").write_text("FACTOR = 7\n")
-    path = write_model(folder, "from models.factors import FACTOR\n" + PLAIN.format("FACTOR"))
+    (folder / "nets").mkdir(parents=True)
+    (folder / "nets" / "factors.py").write_text("FACTOR = 7\n")
+    path = write_model(folder, "from nets.factors import FACTOR\n" + PLAIN.format("FACTOR"))
     source = pickle.dumps(find_method(f"{path}:Mine").source.plugin)
     shutil.rmtree(folder)
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).module().FACTOR)"

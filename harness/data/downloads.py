@@ -29,7 +29,7 @@ def fetch(name: str) -> Path:
     if name not in NAMED_SETS:
         raise unknown_name("data set to download", name, NAMED_SETS)
     named = NAMED_SETS[name]
-    path = _find(named) or _download(named)
+    path = find_named(named) or _download(named)
     return _unpack(path, named) if path.suffix == ".zip" else path
 
 
@@ -40,7 +40,7 @@ def file_stamp(path: Path) -> str:
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
-def _find(named: NamedSet) -> Path | None:
+def find_named(named: NamedSet) -> Path | None:
     for root in (data_folder(), cache_folder()):
         home = root / named.name
         places = [home / named.log_file]
@@ -55,7 +55,7 @@ def _find(named: NamedSet) -> Path | None:
 
 def _download(named: NamedSet) -> Path:
     if os.environ.get("HARNESS_OFFLINE", "") not in ("", "0"):
-        raise _unavailable(named, "HARNESS_OFFLINE is set")
+        raise unavailable(named, "HARNESS_OFFLINE is set")
     import pooch
 
     folder = data_folder() / named.name
@@ -66,9 +66,9 @@ def _download(named: NamedSet) -> Path:
         # pooch writes to a temporary file, which it renames only once the hash matches.
         pooch.retrieve(named.url, f"sha256:{named.sha256}", named.download_name, folder, progressbar=True)
     except OSError as error:
-        raise _unavailable(named, f"the download failed ({error})") from None
+        raise unavailable(named, f"the download failed ({error})") from None
     except ValueError:
-        raise _unavailable(
+        raise unavailable(
             named, "the download did not have the expected SHA-256 hash and was deleted"
         ) from None
     return folder / named.download_name
@@ -96,15 +96,15 @@ def _unpack(archive: Path, named: NamedSet) -> Path:
             members.extractall(scratch)
             logs = [name for name in members.namelist() if PurePosixPath(name).name == named.log_file]
             if len(logs) != 1:
-                raise _unavailable(named, f"{archive} does not hold one {named.log_file}")
+                raise unavailable(named, f"{archive} does not hold one {named.log_file}")
             next(Path(scratch).rglob(named.log_file)).parent.rename(target)
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if not log_file.is_file():  # Otherwise another process unpacked it meanwhile.
-            raise _unavailable(named, f"{archive} could not be unpacked ({error})") from None
+            raise unavailable(named, f"{archive} could not be unpacked ({error})") from None
     return log_file
 
 
-def _unavailable(named: NamedSet, reason: str) -> InputError:
+def unavailable(named: NamedSet, reason: str) -> InputError:
     unpacked = f" (or the unpacked {named.log_file})" if named.log_file != named.download_name else ""
     return InputError(
         f"The data set {named.name} is not available: {reason}.\n"

@@ -40,7 +40,7 @@ class Log:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, whatever the row order and file format."""
-        rows = pd.util.hash_pandas_object(self.events[sorted(self.events)], index=False)
+        rows = pd.util.hash_pandas_object(self.events[sorted(self.events.columns)], index=False)
         digest = hashlib.sha256(np.sort(rows.to_numpy()).tobytes())
         digest.update(repr(sorted((self.groups or {}).items())).encode())
         return digest.hexdigest()[:16]

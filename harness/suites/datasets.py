@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.data.downloads import _find, _unavailable
+from harness.data.downloads import find_named, unavailable
 from harness.data.loading import load_log
 from harness.data.log import Log
 from harness.data.named import NAMED_SETS
@@ -30,9 +30,9 @@ class DatasetCache:
                 not self.download
                 and isinstance(source, str)
                 and source in NAMED_SETS
-                and not _find(NAMED_SETS[source])
+                and not find_named(NAMED_SETS[source])
             ):
-                raise _unavailable(
+                raise unavailable(
                     NAMED_SETS[source], f"a dry run downloads nothing; `harness data fetch {source}` does"
                 )
             self._logs[key] = load_log(source, reading, name=self.entry.name)

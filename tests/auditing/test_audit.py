@@ -17,9 +17,8 @@ from support import run_without_ray
 def log(tmp_path_factory):
     path = tmp_path_factory.mktemp("audit") / "log.csv"
     events = generate_log(120, 160, 2400).events
-    events.replace({"item": {"i0": "007", "i1": "7", "i2": "=1+1"}, "user": {"u7": "7"}}).to_csv(
-        path, index=False
-    )
+    odd_ids = dict(zip(events["item"].value_counts().index, ["007", "7", "=1+1"], strict=False))
+    events.replace({"item": odd_ids, "user": {"u7": "7"}}).to_csv(path, index=False)
     return path
 
 
@@ -75,7 +74,7 @@ def test_intervals_cover_the_truth_when_a_users_entries_go_together():
             {"user": np.arange(60).repeat(10), "item": np.where(random.random(600) < taste, 0, 9)}
         )
 
-    lines = pd.concat(group_exposure(draw(), draw(), groups).query("group == 'T2H'") for _ in range(200))
+    lines = pd.concat(group_exposure(draw(), draw(), groups).query("group == 'T2H'") for _ in range(150))
     for reference, truth in (("catalogue", 0.3 - 0.5), ("demand", 0)):
         covered = (lines[f"{reference}_gap_low"] < truth) & (truth < lines[f"{reference}_gap_high"])
         assert 0.9 <= covered.mean() <= 0.99

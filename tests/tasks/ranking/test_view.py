@@ -3,7 +3,6 @@ from dataclasses import replace
 from types import FunctionType, ModuleType
 
 import numpy as np
-import pytest
 import torch
 from scipy.stats import chisquare
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -45,9 +44,14 @@ def test_the_loss_is_cross_entropy_plus_the_weighted_gap():
     expected = link_loss(group >= 0) + 3 * (link_loss(group == T2H) - link_loss(group == SFH)).abs()
     torch.testing.assert_close(view.loss(scores), expected)
 
+    degrees = view.edges.items.bincount()
+    head = torch.from_numpy(small_data().training.head)
+    assert head.sum() == view.n_items // 10 and degrees[head].min() >= degrees[~head].max()
+    in_head = head[view.edges.items]
+    torch.testing.assert_close(view.fairness_gap(scores, "degree"), (link_loss(in_head) - link_loss(~in_head)).abs())
 
-@pytest.mark.parametrize("kind", ["trend", "degree"])
-def test_fair_narrows_a_planted_gap(kind):
+
+def test_fair_narrows_a_planted_gap():
     # The generator's head items are popular and its rising items mostly rare, so their links are harder.
     def gap(name, **settings):
         model = build_model(name, **settings)
@@ -56,11 +60,11 @@ def test_fair_narrows_a_planted_gap(kind):
         model.eval()
         scorer = model.scorer()
         return np.mean(
-            [model.view.fairness_gap(model.view.score_links(scorer), kind).item() for _ in range(10)]
+            [model.view.fairness_gap(model.view.score_links(scorer)).item() for _ in range(10)]
         )
 
     plain = gap("gcn")
-    assert plain > 0.05 and gap("gcn+fair", fair_groups=kind) < plain / 2
+    assert plain > 0.05 and gap("gcn+fair") < plain / 2
 
 
 def test_snapshots_divide_the_edges_or_accumulate_them():
