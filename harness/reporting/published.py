@@ -129,6 +129,9 @@ def published_section(board: Board, standalone: bool = True) -> Section:
     notes = [f"Published: {paper.citation}. They are quoted, not measured here.", *paper.differences]
     if changed := [key for key in board.sample.changed_data_settings if key != "protocol"]:
         notes.append(f"Data settings changed here: {', '.join(changed)}.")
+    for label, row, figures in pairs:
+        if row and figures and row.first.changed_settings and not row.search_trials:
+            notes.append(f"Settings changed here for {label}: {', '.join(row.first.changed_settings)}.")
     if standalone:
         notes += [*data_notes(board), *run_notes(board)]
     return Section(f"{board.title}: measured beside {paper.name}'s published figures", grids, notes)

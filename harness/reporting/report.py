@@ -26,7 +26,7 @@ from harness.reporting.methodology import method_paragraph
 from harness.reporting.published import ASSETS, has_published, published_section
 from harness.reporting.search_figures import search_figure
 from harness.reporting.standings import standings
-from harness.reporting.suite_figures import suite_figures
+from harness.reporting.suite_figures import SWEEP_KINDS, suite_figures
 
 FIGURE_FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"
 
@@ -78,7 +78,7 @@ def write_report(out: Path | str = "runs") -> Path:
 
 def _chapters(store: Store) -> list[Chapter]:
     rows, suites = read_rows(store), store.suites()
-    swept = {key for suite in suites for plot in suite.plots if plot.setting for key in plot.keys}
+    swept = {plot.setting for suite in suites for plot in suite.plots if plot.kind in SWEEP_KINDS}
     chapters = [_board_chapter(store, board, swept) for board in make_boards(rows)]
     for suite in suites:
         if pictures := _render(suite_figures(store, suite, rows), suite.name):
@@ -88,7 +88,7 @@ def _chapters(store: Store) -> list[Chapter]:
     return chapters
 
 
-def _board_chapter(store: Store, board: Board, swept_keys: set[str]) -> Chapter:
+def _board_chapter(store: Store, board: Board, swept: set[str | None]) -> Chapter:
     extras = {}
     evidence = Evidence(store, board, board.headline)
     if comparisons := [each for metric in board.headline for each in evidence.compare(metric)]:
@@ -96,7 +96,7 @@ def _board_chapter(store: Store, board: Board, swept_keys: set[str]) -> Chapter:
     if has_published(board):
         extras["Published beside measured"] = published_section(board, standalone=False)
     # One point of a sweep over a data setting is drawn with the rest of its sweep.
-    is_point = board.sample.changed_data_settings and all(row.first.key in swept_keys for row in board.rows)
+    is_point = len(board.rows) == 1 and swept.intersection(board.sample.changed_data_settings)
     drawings = [] if is_point else chain(board_figures(board), curve_figures(store, board))
     pictures = _render(drawings, board.title)
     return Chapter(board.title, pictures, standings(store, board), extras, method_paragraph(board))

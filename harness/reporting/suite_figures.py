@@ -28,6 +28,7 @@ from harness.reporting.drawing import (
     wrapped,
 )
 
+SWEEP_KINDS = ("sweep", "time")
 SWEPT_METRICS = ("hr_10", "hr_20", "rhr", "rnd")
 CUTOFF_COLOURS = {10: SKY, 15: ORANGE, 20: BLUE}
 logger = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def suite_figures(store: Store, suite: SuiteRecord, rows: list[Row]) -> Iterator
         keys = set(plot.keys)
         shown = [row for row in rows if row.finished and any(record.key in keys for record in row.records)]
         # Each value of a swept data setting has a data set label of its own.
-        swept = plot.kind in ("sweep", "time")
+        swept = plot.kind in SWEEP_KINDS
         by_name = group_by(shown, lambda row: (row.first.dataset, row.protocol))
         for same in by_name if swept else group_by(shown, lambda row: (row.dataset, row.protocol)):
             board = Board(same)
