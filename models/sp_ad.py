@@ -76,7 +76,7 @@ class EP(Model):
         )
         return super().memory(config, data) + 16 * config.width * rows + 16 * data.item_features.nnz
 
-    def normalise(self, layer: nn.Linear) -> nn.Linear:
+    def normalise(self, layer: nn.Linear) -> Any:
         """Applied to every weight matrix of the encoder."""
         return layer
 
@@ -140,7 +140,7 @@ class WNAD(AD):
 
     Config = WNADConfig
 
-    def normalise(self, layer: nn.Linear) -> nn.Linear:
+    def normalise(self, layer: nn.Linear) -> Any:
         return weight_norm(layer)
 
 
@@ -149,5 +149,5 @@ class SPAD(AD):
 
     Config = SPADConfig
 
-    def normalise(self, layer: nn.Linear) -> nn.Linear:
+    def normalise(self, layer: nn.Linear) -> Any:
         return spectral_norm(layer, n_power_iterations=self.config.power_iterations)

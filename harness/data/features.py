@@ -38,8 +38,10 @@ class Features:
 
 def encode_features(table: SideTable, title: str | None = None, titles: bool = True) -> Features:
     """`title` names the column to embed, if `titles`. A table that gives no feature gives one-hot ids."""
-    blocks, uses = [], {}
-    for name, cells in table.cells.items():
+    blocks = []
+    uses: dict[str, str] = {}
+    for name in table.cells.columns:
+        cells = table.cells[name]
         if name in table.unused or (name == title and not titles):
             uses[name], block = "left out", None
         elif name == title:
@@ -55,7 +57,7 @@ def encode_features(table: SideTable, title: str | None = None, titles: bool = T
 
 
 def find_title(table: SideTable) -> str | None:
-    spellings = {normalise_name(column): column for column in table.cells}
+    spellings = {normalise_name(column): column for column in table.cells.columns}
     return next((spellings[name] for name in TITLE_NAMES if name in spellings), None)
 
 

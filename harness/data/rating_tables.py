@@ -45,7 +45,7 @@ class SideTable:
 
     def find_column(self, name: str) -> str | None:
         """The column of that name, in any spelling."""
-        alike = [column for column in self.cells if normalise_name(column) == normalise_name(name)]
+        alike = [column for column in self.cells.columns if normalise_name(column) == normalise_name(name)]
         return name if name in self.cells else next(iter(alike), None)
 
 

@@ -49,8 +49,8 @@ def prepare(log: Log, settings: RatingSettings) -> RatingData:
     group_names, groups = np.unique(sources.users.cells[sources.attribute].to_numpy(), return_inverse=True)
     classes, labels = np.unique(sources.events["rating"].to_numpy(np.float64), return_inverse=True)
     events = sources.events.assign(
-        user=user_ids.get_indexer(sources.events["user"]),
-        item=item_ids.get_indexer(sources.events["item"]),
+        user=user_ids.get_indexer(pd.Index(sources.events["user"])),
+        item=item_ids.get_indexer(pd.Index(sources.events["item"])),
         label=labels,
     )
     parts = _split(events, settings.split_seed)

@@ -23,17 +23,17 @@ def weighted_metric(details: pd.DataFrame, metric: str, users: pd.Index, weights
     weights = np.asarray(weights, dtype=np.float64)
     if weights.ndim != 2 or weights.shape[1] != len(users):
         raise ValueError(f"weights must be resamples by {len(users)} users, not {weights.shape}")
-    rows = users.get_indexer(details[f"{prefix}user"])
+    rows = users.get_indexer(pd.Index(details[f"{prefix}user"]))
     if (rows < 0).any():
         raise ValueError("users must include every user of the details")
 
     columns = [column for column in details.columns if column.startswith(prefix + PROBABILITY)]
     classes = pd.Index([float(column.removeprefix(prefix + PROBABILITY)) for column in columns])
-    labels = classes.get_indexer(details[f"{prefix}rating"])
+    labels = classes.get_indexer(pd.Index(details[f"{prefix}rating"]))
     if name == "auroc":
         return metrics.auroc(details[columns].to_numpy(), labels, rows, weights)
 
-    predictions = classes.get_indexer(details[f"{prefix}predicted"])
+    predictions = classes.get_indexer(pd.Index(details[f"{prefix}predicted"]))
     by_user = metrics.tally(rows, len(users), labels, predictions, len(classes))
     groups = np.zeros(len(users), dtype=np.int64)
     groups[rows] = pd.factorize(details[f"{prefix}group"])[0]
