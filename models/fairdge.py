@@ -27,6 +27,9 @@ BACKBONE_SETTINGS = ("width", "init_scale", "dropout", "layers")
 
 
 class FairDGEConfig(EncoderConfig):
+    epochs: int = Field(default=300, ge=1)
+    lr: float = Field(default=0.02, gt=0)
+    temperature: float = Field(default=0.5, gt=0)
     gamma1: float = Field(default=1.0, ge=0)
     """The weight of the link loss."""
     gamma2: float = Field(default=0.003, ge=0)
@@ -188,11 +191,9 @@ class FairDGEPaper(FairDGE):
 
 
 class FairDGELightGCNConfig(FairDGEConfig):
-    lr: float = Field(default=0.02, gt=0)
+    lr: float = Field(default=0.05, gt=0)
     init_scale: float = Field(default=0.1, gt=0)
     decoder: Literal["distance", "dot"] = "dot"
-    gamma2: float = Field(default=0.01, ge=0)
-    gamma3: float = Field(default=0.01, ge=0)
     backbone: str = "lightgcn"
     skip: float = Field(default=0.1, ge=0)
     layers: int = Field(default=3, ge=1, le=16)
