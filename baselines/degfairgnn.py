@@ -8,22 +8,29 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from harness.baselines.two_rates import TwoRateConfig, TwoRateEncoder
+from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
-from harness.model import Encoder, EncoderConfig, Losses, take_step
+from harness.model import Losses, take_step
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.view import RankingView
 
 ENCODING_WIDTH = 32
 
 
-class DegFairGNNConfig(EncoderConfig):
+class DegFairGNNConfig(TwoRateConfig):
+    epochs: int = Field(default=700, ge=1)
+    patience: int = Field(default=200, ge=0)
+    eval_every: int = Field(default=20, ge=1)
+    lr: float = Field(default=0.005, gt=0)
+    id_lr: float = Field(default=0.05, gt=0)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """After each layer."""
     kappa: float = Field(default=1.0, gt=0)
     """A user or an item is low if its degree is under κ times the mean of its side."""
     omega: float = Field(default=0.1, ge=0)
     """The weight of the debiasing context inside a layer."""
-    parity_weight: float = Field(default=1e-2, ge=0)
+    parity_weight: float = Field(default=1.0, ge=0)
     """The weight of the gap between the mean embeddings of low and high items."""
     context_weight: float = Field(default=1e-4, ge=0)
     """The weight of the penalty on the size of the context and of its modulation."""
@@ -49,9 +56,9 @@ class DebiasingLayer(nn.Module):
     def __init__(self, width: int, omega: float) -> None:
         super().__init__()
         self.omega = omega
-        self.linear = nn.Linear(width, width)
-        self.low, self.high = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
-        self.scale, self.shift = nn.Linear(ENCODING_WIDTH, width), nn.Linear(ENCODING_WIDTH, width)
+        self.linear = Dense(width, width)
+        self.low, self.high = Dense(width, width, bias=False), Dense(width, width, bias=False)
+        self.scale, self.shift = Dense(ENCODING_WIDTH, width), Dense(ENCODING_WIDTH, width)
         for parameter in (*self.scale.parameters(), *self.shift.parameters()):
             nn.init.uniform_(parameter)
 
@@ -72,7 +79,7 @@ class DebiasingLayer(nn.Module):
         return leaky_relu(total / (degree + 1)), (context.norm(dim=1) + modulation).mean()
 
 
-class DegFairGNN(Encoder):
+class DegFairGNN(TwoRateEncoder):
     """Two debiasing layers and a linear head, trained towards parity between low and high items."""
 
     Config = DegFairGNNConfig
@@ -81,7 +88,7 @@ class DegFairGNN(Encoder):
     def __init__(self, config: DegFairGNNConfig, view: RankingView) -> None:
         super().__init__(config, view)
         self.layers = nn.ModuleList(DebiasingLayer(config.width, config.omega) for _ in range(2))
-        self.head = nn.Linear(config.width, config.width)
+        self.head = Dense(config.width, config.width)
 
     @classmethod
     def memory(cls, config: Any, data: Any) -> int:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-import torch
+import numpy as np
 from pydantic import Field
+from scipy.linalg import inv
 
 from harness.layers.item_item import HistoryScorer, history_matrix, limit_items, shared_users
 from harness.model import Model, Scorer, Settings
@@ -25,14 +26,14 @@ class EASE(Model):
     def __init__(self, config: EASEConfig, view: RankingView) -> None:
         super().__init__(config, view)
         self.history = history_matrix(view)
-        matrix = torch.empty(view.n_items, view.n_items)
+        gram = np.empty((view.n_items, view.n_items), dtype=np.float32)
         for rows, counts in shared_users(self.history):
-            matrix[rows] = counts
-        matrix.diagonal().add_(config.ridge)
-        # LAPACK works in place on the column-major view, which holds the same symmetric matrix.
-        torch.linalg.cholesky(matrix.T, out=matrix.T)
-        torch.cholesky_inverse(matrix.T, out=matrix.T)
-        self.weights = matrix.div_(-matrix.diagonal()).fill_diagonal_(0).numpy()
+            gram[rows] = counts.numpy()
+        np.fill_diagonal(gram, gram.diagonal() + config.ridge)
+        # LAPACK can work in place on the column-major view, which holds the same symmetric matrix.
+        self.weights = inv(gram.T, overwrite_a=True, check_finite=False).T
+        self.weights /= -self.weights.diagonal()
+        np.fill_diagonal(self.weights, 0)
 
     @classmethod
     def check(cls, config: Any, data: Any) -> None:

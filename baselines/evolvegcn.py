@@ -10,16 +10,33 @@ from torch.nn.functional import rrelu
 
 from harness.errors import ImpossiblePairing
 from harness.layers import pyg_temporal
+from harness.layers.linear import linear
 from harness.model import Encoder, EncoderConfig
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.view import RankingView
 
+LOW_SLOPE, HIGH_SLOPE = 1 / 8, 1 / 3
+
 
 class EvolveGCNConfig(EncoderConfig):
+    patience: int = Field(default=160, ge=0)
+    eval_every: int = Field(default=20, ge=1)
+    lr: float = Field(default=0.015, gt=0)
+    init_scale: float = Field(default=0.2, gt=0)
     gate_bias: float = Field(default=4.0, ge=0, le=10)
     """Added to the first bias of the GRUs' update gates, so that weights start by evolving slowly."""
     backend: pyg_temporal.Backend = "native"
     """`pyg-temporal` runs that library's `EvolveGCNH`, whose summaries also draw on inactive vertices."""
+
+
+def random_leaky_relu(values: Tensor, training: bool) -> Tensor:
+    """torch's RReLU with 256 slopes in place of a continuum, so that one 64-bit draw serves eight entries."""
+    if not training:
+        return rrelu(values, LOW_SLOPE, HIGH_SLOPE)
+    bits = values.new_empty(-(-values.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+    levels = bits.view(torch.uint8)[: values.numel()].view(values.shape).to(values.dtype)
+    slopes = levels.mul_((HIGH_SLOPE - LOW_SLOPE) / 255).add_(LOW_SLOPE)
+    return values * slopes.clamp_(min=values.detach().sign())
 
 
 class EvolvingWeights(nn.Module):
@@ -99,10 +116,10 @@ class EvolveGCN(Encoder):
         first_weights = self.first(first_weights, self.ids.index_select(0, vertices))
         hidden = self._hidden(self.ids, graph, first_weights)
         second_weights = self.second(second_weights, hidden.index_select(0, vertices))
-        return (graph.normalised @ hidden) @ second_weights
+        return linear(graph.normalised @ hidden, second_weights.T)
 
     def _hidden(self, features: Tensor, graph: Graph, weights: Tensor) -> Tensor:
-        return rrelu((graph.normalised @ features) @ weights, training=self.training)
+        return random_leaky_relu(linear(graph.normalised @ features, weights.T), self.training)
 
     def _encode_with_library(self) -> Tensor:
         # Its layers keep their weights from one call to the next.

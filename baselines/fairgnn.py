@@ -15,11 +15,14 @@ from harness.tasks.ranking.view import LinkScores, RankingView
 
 
 class FairGNNConfig(EncoderConfig):
+    epochs: int = Field(default=1200, ge=1)
+    patience: int = Field(default=400, ge=0)
+    eval_every: int = Field(default=20, ge=1)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """Between the two layers."""
     alpha: float = Field(default=1.0, ge=0)
     """The weight of the covariance between item group and link probability."""
-    beta: float = Field(default=0.1, ge=0)
+    beta: float = Field(default=0.02, ge=0)
     """The weight of the adversary's loss, which the encoder raises."""
 
 
@@ -42,9 +45,10 @@ class FairGNN(Encoder):
         return self.network(self.ids, self.view.graph)
 
     def train_epoch(self) -> Losses:
-        embeddings = self.encode()
-        items = embeddings[self.view.n_users :]
-        scores = self.view.score_links(self.decode(embeddings))
+        scorer = self.decode(self.encode())
+        # Clipped by the decoder, or the encoder could beat the adversary by growing without bound.
+        _, items = scorer.embeddings()
+        scores = self.view.score_links(scorer)
         link, covariance = self.view.loss(scores), self.covariance(scores)
         loss = link + self.config.alpha * covariance - self.config.beta * self.adversary.loss(items)
         take_step(self.optimiser, loss)

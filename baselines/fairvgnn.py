@@ -9,13 +9,19 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import gumbel_softmax
 
+from harness.layers.dense import Dense
 from harness.layers.discriminator import GroupDiscriminator
 from harness.layers.gcn import GraphConvolution
+from harness.layers.linear import linear
 from harness.model import Encoder, EncoderConfig, Losses, Pairs, Scorer, adam
 from harness.tasks.ranking.view import RankingView
 
 
 class FairVGNNConfig(EncoderConfig):
+    epochs: int = Field(default=600, ge=1)
+    patience: int = Field(default=160, ge=0)
+    eval_every: int = Field(default=20, ge=1)
+    lr: float = Field(default=0.03, gt=0)
     masks: int = Field(default=2, ge=1, le=100)
     """K: the soft masks over which each training loss is averaged."""
     scoring_masks: int = Field(default=10, ge=1, le=100)
@@ -26,8 +32,8 @@ class FairVGNNConfig(EncoderConfig):
     """Steps an epoch on the link loss."""
     generator_steps: int = Field(default=1, ge=1, le=100)
     """Steps an epoch in which the masks learn to hide the groups."""
-    adversary_weight: float = Field(default=1.0, ge=0)
-    """The weight of the discriminator's and the generator's losses against the link loss."""
+    adversary_weight: float = Field(default=0.1, ge=0)
+    """How much the discriminator's and the generator's losses move the encoder, against the link loss."""
     keep_weight: float = Field(default=1.0, ge=0)
     """λ: how much the generator is asked to keep every channel."""
     clamp: float = Field(default=1.0, gt=0)
@@ -55,7 +61,7 @@ class FairVGNN(Encoder):
     def __init__(self, config: FairVGNNConfig, view: RankingView) -> None:
         super().__init__(config, view)
         self.convolution = GraphConvolution(config.width, config.width)
-        self.head = nn.Linear(config.width, config.width)
+        self.head = Dense(config.width, config.width)
         self.discriminator = GroupDiscriminator(config.width, view.groups)
         # Each channel's logits of being kept and of being dropped.
         self.generator = nn.Parameter(nn.init.xavier_uniform_(torch.empty(config.width, 2)))
@@ -81,14 +87,16 @@ class FairVGNN(Encoder):
         keep, drop = (self.generator + self.scoring_noise).unbind(dim=-1)
         return (keep > drop).to(keep.dtype)
 
-    def masked_views(self, masks: Tensor, first_vertex: int = 0) -> Tensor:
-        """Â(X⊙m)W + b for each mask m. Masking W instead of X leaves one propagation for them all."""
-        propagated = (self.view.graph.normalised @ self.ids)[first_vertex:]
-        weights = masks[:, :, None] * self.convolution.weight.T
-        return propagated.expand(len(masks), -1, -1) @ weights + self.convolution.bias
+    def propagate(self) -> Tensor:
+        return self.view.graph.normalised @ self.ids
+
+    def masked_views(self, propagated: Tensor, masks: Tensor) -> list[Tensor]:
+        """Â(X⊙m)W + b for each mask m, from ÂX. Masking W in place of X needs no further propagation."""
+        return [linear(propagated, self.convolution.weight * mask, self.convolution.bias) for mask in masks]
 
     def encode(self) -> Tensor:
-        return self.head(self.masked_views(self.draw_masks().mean(dim=0, keepdim=True))[0])
+        mean_mask = self.draw_masks().mean(dim=0, keepdim=True)
+        return self.head(self.masked_views(self.propagate(), mean_mask)[0])
 
     def scorer(self) -> Scorer:
         return MeanScorer(self._scorers(self.draw_masks()))
@@ -96,8 +104,10 @@ class FairVGNN(Encoder):
     def train_epoch(self) -> Losses:
         config, first_item = self.config, self.view.n_users
         masks = self.draw_masks().detach()
+        # The encoder helps the discriminator here. The ids must not, or they would spell out the group.
+        features = self.propagate()[first_item:].detach()
         for _ in range(config.discriminator_steps):
-            items = self.masked_views(masks, first_item)
+            items = torch.stack(self.masked_views(features, masks))
             discriminator = self.discriminator.loss(items)
             self._step("discriminator", config.adversary_weight * discriminator)
         accuracy = self.discriminator.balanced_accuracy(items)
@@ -110,8 +120,8 @@ class FairVGNN(Encoder):
 
         for _ in range(config.generator_steps):
             fresh = self.draw_masks()
-            generator = self.discriminator.certainty(self.masked_views(fresh, first_item))
-            generator = generator + config.keep_weight * (fresh - 1).square().mean()
+            items = torch.stack(self.masked_views(self.propagate()[first_item:], fresh))
+            generator = self.discriminator.certainty(items) + config.keep_weight * (fresh - 1).square().mean()
             self._step("generator", config.adversary_weight * generator)
 
         with torch.no_grad():
@@ -143,4 +153,4 @@ class FairVGNN(Encoder):
         self.optimisers[part].step()
 
     def _scorers(self, masks: Tensor) -> list[Scorer]:
-        return [self.decode(embeddings) for embeddings in self.head(self.masked_views(masks))]
+        return [self.decode(self.head(view)) for view in self.masked_views(self.propagate(), masks)]

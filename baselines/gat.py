@@ -7,16 +7,19 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import elu
 
+from harness.baselines.two_rates import TwoRateConfig, TwoRateEncoder
 from harness.layers.attention import GraphAttention, Neighbourhoods
 from harness.layers.dropout import dropout
-from harness.model import Encoder, EncoderConfig
 from harness.tasks.ranking.view import RankingView
 
 
-class GATConfig(EncoderConfig):
+class GATConfig(TwoRateConfig):
+    patience: int = Field(default=160, ge=0)
+    eval_every: int = Field(default=20, ge=1)
+    id_lr: float = Field(default=0.2, gt=0)
     heads: int = Field(default=4, ge=1, le=64)
     """Attention heads in each layer, which share the width equally."""
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     """Between the two layers."""
 
     @model_validator(mode="after")
@@ -26,7 +29,7 @@ class GATConfig(EncoderConfig):
         return self
 
 
-class GAT(Encoder):
+class GAT(TwoRateEncoder):
     """Two attention layers on the union of the snapshots."""
 
     Config = GATConfig

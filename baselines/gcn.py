@@ -9,6 +9,9 @@ from harness.tasks.ranking.view import RankingView
 
 
 class GCNConfig(EncoderConfig):
+    epochs: int = Field(default=1200, ge=1)
+    patience: int = Field(default=300, ge=0)
+    eval_every: int = Field(default=20, ge=1)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """Between the two layers."""
 

@@ -15,9 +15,9 @@ MAX_ITEMS = 100_000
 
 
 class ItemKNNConfig(Settings):
-    neighbours: int = Field(default=100, ge=1, le=2000)
+    neighbours: int = Field(default=20, ge=1, le=2000)
     """How many of an item's most similar items can add to its score."""
-    shrinkage: float = Field(default=10.0, ge=0)
+    shrinkage: float = Field(default=0.0, ge=0)
     """Added to the cosine's denominator, which discounts items with few users."""
 
 

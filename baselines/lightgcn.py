@@ -9,7 +9,7 @@ from harness.model import Encoder, EncoderConfig
 
 
 class LightGCNConfig(EncoderConfig):
-    lr: float = Field(default=0.02, gt=0)
+    lr: float = Field(default=0.1, gt=0)
     init_scale: float = Field(default=0.1, gt=0)
     decoder: Literal["distance", "dot"] = "dot"
     layers: int = Field(default=3, ge=1, le=16)

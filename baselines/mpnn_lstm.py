@@ -8,10 +8,11 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from harness.baselines.two_rates import TwoRateConfig, TwoRateEncoder
 from harness.layers import pyg_temporal
+from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
 from harness.layers.gcn import GraphConvolution
-from harness.model import Encoder, EncoderConfig
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.view import RankingView
 
@@ -21,8 +22,12 @@ KEPT_VALUES = 2**24
 """Past this many in all, the LSTMs' activations are recomputed for the backward pass instead of kept."""
 
 
-class MPNNLSTMConfig(EncoderConfig):
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+class MPNNLSTMConfig(TwoRateConfig):
+    epochs: int = Field(default=160, ge=1)
+    patience: int = Field(default=50, ge=0)
+    lr: float = Field(default=0.005, gt=0)
+    id_lr: float = Field(default=0.3, gt=0)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     """After each convolution, and inside the head."""
     backend: pyg_temporal.Backend = "native"
     """`pyg-temporal` runs that library's `MPNNLSTM`, which computes the same function."""
@@ -63,7 +68,7 @@ class SnapshotLSTM(nn.Module):
         return torch.cat(states.unbind(), dim=1)
 
 
-class MPNNLSTM(Encoder):
+class MPNNLSTM(TwoRateEncoder):
     """A two-layer head on each vertex's LSTM states and its id vector."""
 
     Config = MPNNLSTMConfig
@@ -78,7 +83,7 @@ class MPNNLSTM(Encoder):
         else:
             layer = pyg_temporal.recurrent_layers().MPNNLSTM
             self.network = layer(width, width, view.n_vertices, view.n_snapshots, config.dropout)
-        self.hidden, self.output = nn.Linear(3 * width, width), nn.Linear(width, width)
+        self.hidden, self.output = Dense(3 * width, width), Dense(width, width)
 
     @classmethod
     def check(cls, config: Any, data: Any) -> None:

@@ -8,8 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import elu, leaky_relu, softplus
 
+from harness.baselines.two_rates import TwoRateConfig, TwoRateEncoder
+from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
-from harness.model import Encoder, EncoderConfig, Losses, adam, take_step
+from harness.model import Losses, adam, take_step
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.view import RankingView
 
@@ -18,7 +20,9 @@ DISCRIMINATOR_DROPOUT = 0.5
 DISCRIMINATOR_STEPS = 2
 
 
-class TailGNNConfig(EncoderConfig):
+class TailGNNConfig(TwoRateConfig):
+    patience: int = Field(default=160, ge=0)
+    eval_every: int = Field(default=20, ge=1)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """Between the two layers."""
     tail_degree: int = Field(default=5, ge=1, le=1_000_000)
@@ -47,12 +51,12 @@ class TranslationLayer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, width, bias=False)
+        self.linear = Dense(width, width, bias=False)
         self.bias = nn.Parameter(torch.zeros(width))
         self.relation = nn.Parameter(torch.empty(width).uniform_(-(width**-0.5), width**-0.5))
         self.scale, self.shift = (
-            nn.Linear(2 * width, width, bias=False),
-            nn.Linear(2 * width, width, bias=False),
+            Dense(2 * width, width, bias=False),
+            Dense(2 * width, width, bias=False),
         )
 
     def forward(self, features: Tensor, graph: Graph, as_tail: bool) -> tuple[Tensor, Tensor]:
@@ -73,14 +77,14 @@ class Discriminator(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.hidden, self.output = nn.Linear(width, width), nn.Linear(width, 1, bias=False)
+        self.hidden, self.output = Dense(width, width), Dense(width, 1, bias=False)
 
     def forward(self, embeddings: Tensor) -> Tensor:
         hidden = self.hidden(dropout(elu(embeddings), DISCRIMINATOR_DROPOUT, self.training))
         return self.output(elu(hidden))[:, 0]
 
 
-class TailGNN(Encoder):
+class TailGNN(TwoRateEncoder):
     """Learns on heads what a small neighbourhood lacks, and supplies it to every vertex."""
 
     Config = TailGNNConfig
@@ -136,10 +140,8 @@ class TailGNN(Encoder):
             "head_share": self.is_head.mean(),
         }
 
-    @cached_property
-    def optimiser(self) -> torch.optim.Optimizer:
-        parameters = [self.ids, *self.first.parameters(), *self.second.parameters()]
-        return adam(parameters, self.config.lr, self.config.weight_decay)
+    def layer_parameters(self) -> list[nn.Parameter]:
+        return [*self.first.parameters(), *self.second.parameters()]
 
     @cached_property
     def discriminator_optimiser(self) -> torch.optim.Optimizer:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from harness.layers.linear import linear
 from harness.tasks.graph import Graph
 from harness.tasks.sparse import RowIndex
 
@@ -34,7 +35,7 @@ class GraphAttention(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, features: Tensor, edges: Neighbourhoods) -> Tensor:
-        messages = (features @ self.weight.T).unflatten(1, self.source_attention.shape)
+        messages = linear(features, self.weight).unflatten(1, self.source_attention.shape)
         messages = messages.transpose(0, 1).contiguous()
         heads = [
             _Attend.apply(head, head @ source, head @ target, edges)
