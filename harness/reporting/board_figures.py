@@ -37,7 +37,7 @@ def board_figures(board: Board) -> Iterator[Drawing]:
 def pareto_front(accuracy: np.ndarray, unfairness: np.ndarray) -> np.ndarray:
     """A mask of the points that no other beats on one axis without losing on the other."""
     no_worse = (accuracy[:, None] >= accuracy) & (unfairness[:, None] <= unfairness)
-    return ~(no_worse & ~no_worse.T).any(axis=0)
+    return np.count_nonzero(no_worse & ~no_worse.T, axis=0) == 0
 
 
 def trade_off(board: Board) -> Drawing | None:
@@ -45,7 +45,7 @@ def trade_off(board: Board) -> Drawing | None:
     if len(board.headline) < 2 or len(rows) < 2:
         return None
     (y, y_errors), (x, x_errors) = (means_and_deviations(rows, metric) for metric in board.headline)
-    front = pareto_front(y, x)
+    front = pareto_front(y.round(12), x.round(12))
     figure, (axes,) = panels(1, 1, 4.4 if len(rows) < 15 else 6)
     axes.errorbar(x, y, y_errors, x_errors, fmt="none", ecolor="#b9cfe0", elinewidth=1, zorder=1)
     along = np.argsort(x[front])

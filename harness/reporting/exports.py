@@ -57,7 +57,7 @@ def markdown(sections: Iterable[Section]) -> str:
         for grid in section.grids:
             lines = [
                 [_markdown_text(header) for header in ("Model", *grid.headers)],
-                [":--", *["--:"] * len(grid.headers)],
+                ["---"] * (1 + len(grid.headers)),
                 *([_markdown_text(label), *map(_markdown_cell, cells)] for label, cells in grid.lines),
             ]
             blocks += [_markdown_text(grid.caption), "\n".join(f"| {' | '.join(line)} |" for line in lines)]
@@ -97,7 +97,7 @@ def _tabular(grid: Grid) -> list[str]:
     body = [[_latex_text(label), *map(_latex_cell, cells)] for label, cells in grid.lines]
     return [
         rf"\par\smallskip {_latex_text(grid.caption)}\par\smallskip",
-        rf"\begin{{tabular}}{{l{'r' * len(grid.headers)}}}",
+        rf"\begin{{tabular}}{{l{'l' * len(grid.headers)}}}",
         r"\toprule",
         " & ".join(map(_latex_text, ["Model", *grid.headers])) + r" \\",
         r"\midrule",

@@ -141,7 +141,7 @@ def _figures(board: Board) -> dict[str, dict[str, Any]]:
     """The paper's figures for this data set, by model."""
     table = pd.read_csv(ASSETS / PAPERS[board.protocol].file, index_col="model")
     table = table[table["dataset"] == board.sample.facts.get("published_as")]
-    return {str(model): figures.dropna().to_dict() for model, figures in table.iterrows()}
+    return {str(model): dict(figures.dropna()) for model, figures in table.iterrows()}
 
 
 def _pairs(board: Board) -> list[tuple[str, Row | None, dict[str, Any]]]:
@@ -150,7 +150,9 @@ def _pairs(board: Board) -> list[tuple[str, Row | None, dict[str, Any]]]:
     for model, figures in _figures(board).items():
         rows = [row for row in board.rows if PUBLISHED_NAMES.get(row.first.model, row.first.model) == model]
         plain = [row for row in rows if _is_plain(row)]
-        pairs += [(row.model, row, figures) for row in plain] or [(model, None, figures)]
+        pairs += [(row.model, row, figures) for row in plain]
+        if not plain:
+            pairs.append((model, None, figures))
         pairs += [(row.model, row, {}) for row in rows if row not in plain]
     return pairs + [(row.model, row, {}) for row in board.rows if row.first.model in REFERENCE_MODELS]
 

@@ -35,8 +35,8 @@ def print_sections(sections: Iterable[Section]) -> None:
                 console.print(line)
             console.print()
         for note in section.notes:
-            for index, line in enumerate(Text(printable(note)).wrap(console, console.width - 2)):
-                console.print("  " * bool(index) + line.plain.rstrip())
+            for index, part in enumerate(Text(printable(note)).wrap(console, console.width - 2)):
+                console.print("  " * bool(index) + part.plain.rstrip())
 
 
 def _grid_lines(grid: Grid, width: int) -> list[str]:

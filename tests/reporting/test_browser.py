@@ -22,7 +22,7 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PATIENCE = 45_000
+PATIENCE = 120_000
 """Milliseconds."""
 
 

@@ -1,0 +1,44 @@
+"""Folders with little in them still give a report. test_browser.py reads a full one."""
+
+from harness.reporting.report import write_report
+
+
+def test_only_failures(store, add):
+    add("gcn", seeds=[0], status="crashed", error="boom", traceback="in <module>", metrics={}, environment={})
+    page = write_report(store.folder).read_text()
+    assert "crashed: boom" in page and "in &lt;module&gt;" in page
+
+
+def test_only_a_search_with_one_objective(store, add, studied):
+    add("gcn", seeds=[0], stage="search", metrics={})
+    search = studied.searches()[0]
+    search.objectives, search.directions, search.candidates = (
+        ["sampled/rnd"],
+        ["minimize"],
+        search.candidates[:3],
+    )
+    for candidate in search.candidates:
+        candidate.values = candidate.values[1:]
+    store.write_text(store.search_folder("s") / "search.json", search.model_dump_json())
+    page = write_report(store.folder).read_text()
+    assert "Search of gcn" in page and "Importance needs 5" in page and "<table" not in page
+
+
+def test_data_without_item_groups_and_a_damaged_file(store, add, results):
+    for name in ("strict/ease", "strict/popularity"):
+        record = results[name][0].record
+        facts = record.facts | {"group_sizes": {}, "snapshot_events": []}
+        add(name, metrics={"full/ndcg_20": record.metrics["full/ndcg_20"]}, facts=facts, fairness_metric=None)
+    store.write_text(store.trial_folder("broken") / "result.json", "{")
+    page = write_report(store.folder).read_text()
+    assert "No item groups" in page and "Accuracy against fairness" not in page
+    assert "results/broken/result.json is damaged" in page
+
+
+def test_writing_again_gives_the_same_files_and_keeps_the_users_own(store, add):
+    add("strict/ease"), add("strict/popularity")
+    folder = write_report(store.folder).parent
+    (folder / "figures" / "mine.pdf").write_text("mine")
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    write_report(store.folder)
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
