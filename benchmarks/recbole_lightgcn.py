@@ -1,0 +1,44 @@
+"""RecBole's LightGCN at its defaults, on ./split. convergence.py runs this in RecBole's environment.
+
+It writes curve.json: for each epoch, the CPU seconds so far and the hit rate at 20 on validation.
+"""
+
+import json
+import time
+from pathlib import Path
+
+import torch
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.model.general_recommender.lightgcn import LightGCN
+from recbole.trainer import Trainer
+from recbole.utils import init_seed
+
+SETTINGS = {
+    "data_path": ".",
+    "benchmark_filename": ["train", "valid", "test"],
+    "load_col": {"inter": ["user_id", "item_id"]},
+    "topk": [10, 20],
+    "use_gpu": False,
+    "log_wandb": False,
+}
+
+
+class TimedTrainer(Trainer):
+    def fit(self, *data, **options):
+        self.curve, self.started = [], time.process_time()
+        return super().fit(*data, **options)
+
+    def _valid_epoch(self, *data, **options):
+        score, metrics = super()._valid_epoch(*data, **options)
+        self.curve.append([time.process_time() - self.started, float(metrics["hit@20"])])
+        return score, metrics
+
+
+torch.set_num_threads(1)
+config = Config(model="LightGCN", dataset="split", config_dict=SETTINGS)
+init_seed(config["seed"], config["reproducibility"])
+train, valid, _ = data_preparation(config, create_dataset(config))
+trainer = TimedTrainer(config, LightGCN(config, train.dataset))
+trainer.fit(train, valid, verbose=False, saved=False)
+Path("curve.json").write_text(json.dumps(trainer.curve))
