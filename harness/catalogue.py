@@ -11,6 +11,7 @@ from harness.data.spec import ReadSettings
 from harness.errors import InputError
 from harness.method import find_method
 from harness.registry import model_names
+from harness.settings import Settings
 from harness.suites.schema import load_suite, suite_names
 from harness.tasks.base import TASK_NAMES, load_task
 
@@ -50,7 +51,7 @@ def list_datasets() -> pd.DataFrame:
 def list_settings(name: str) -> pd.DataFrame:
     """What `--set` can change for a model, or for `data`."""
     if name == "data":
-        groups = [ReadSettings, *(load_task(task).SETTINGS for task in TASK_NAMES)]
+        groups: list[type[Settings]] = [ReadSettings, *(load_task(task).SETTINGS for task in TASK_NAMES)]
         fields = {key: about for group in reversed(groups) for key, about in group.model_fields.items()}
         inherited: dict[str, FieldInfo] = {}
     else:

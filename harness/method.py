@@ -77,7 +77,7 @@ class Method:
                 raise unknown_name(f"setting of {self.name}", key, self.fields or ["(it has none)"])
         given = {**self.settings, **changes}
         settings: dict[str, Any] = {}
-        groups = [self.model_class.Config, *[FairSettings] * self.fair]
+        groups: list[type[Settings]] = [self.model_class.Config, *[FairSettings] * self.fair]
         parsed = [
             group.parse({key: given[key] for key in group.model_fields if key in given}, self.name)
             for group in groups

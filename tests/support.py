@@ -1,5 +1,6 @@
 """Small builders that the tests share."""
 
+import signal
 import textwrap
 from functools import cache
 
@@ -70,3 +71,8 @@ def write_model(folder, source, name="my_model.py"):
     )
     path.write_text(header + textwrap.dedent(source))
     return path
+
+
+def hear_ctrl_c():
+    # A test run that was started in the background passes on an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

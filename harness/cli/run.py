@@ -121,7 +121,8 @@ def _carry_out(flags: dict[str, Any]) -> None:
     from harness.api import Work
     from harness.reporting.terminal import print_rows
 
-    work = Work(**flags | {"settings": parse_assignments(flags["settings"])})
+    flags["settings"] = parse_assignments(flags["settings"])
+    work = Work(**flags)
     if flags["dry_run"]:
         trials = work.preview()
         print_frame(trials)

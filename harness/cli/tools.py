@@ -52,10 +52,12 @@ def ui(
 ) -> None:
     """Open MLflow's UI on the output folder, until Ctrl-C."""
     from harness.execution.store import Store
-    from harness.execution.ui import serve
+    from harness.execution.ui import leaderboard_links, serve
 
-    with serve(Store(out), port) as (address, server):
-        print(f"MLflow is at {address}", flush=True)
+    store = Store(out)
+    with serve(store, port) as (address, server):
+        links = (f"\n{title}\n  {link}" for title, link in leaderboard_links(store, address).items())
+        print(f"MLflow is at {address}", *links, sep="\n", flush=True)
         raise typer.Exit(1 if server.wait() else 0)
 
 

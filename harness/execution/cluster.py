@@ -5,9 +5,11 @@ import harness.execution.offline  # noqa: F401  # isort: skip
 import ipaddress
 import logging
 import os
+import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -44,6 +46,9 @@ def connect(address: str | None) -> Iterator[list[Node]]:
 
 @contextmanager
 def _start() -> Iterator[None]:
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ and not Path("~/.ray/auth_token").expanduser().exists():
+        # Ray would write that file, and say so on the terminal.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
     node, before = local_node(), set(psutil.Process().children())
     with _network(loopback=True), ExitStack() as stack:
         try:

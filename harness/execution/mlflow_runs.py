@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.execution.manifests import SearchRecord
-from harness.execution.rows import Row, read_rows
+from harness.execution.rows import Row
 from harness.execution.store import Store
 from harness.provenance import digest
 from harness.results import Record
@@ -40,10 +40,10 @@ class RunPlan:
         return digest([self.name, self.finished_at, self.failed, self.tags, self.metrics, artifacts])
 
 
-def plan_experiments(store: Store) -> dict[str, list[RunPlan]]:
+def plan_experiments(store: Store, rows: list[Row]) -> dict[str, list[RunPlan]]:
     """Each experiment's runs, parents before their children."""
     experiments: dict[str, list[RunPlan]] = defaultdict(list)
-    for row in read_rows(store):
+    for row in rows:
         for suite in row.suites or [NO_SUITE]:
             experiments[suite] += [_row_run(row), *(_seed_run(store, row, each) for each in row.records)]
     for suite_record in store.suites():

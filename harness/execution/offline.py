@@ -14,7 +14,6 @@ DEFAULTS = {
     # Keeps Ray on loopback, and stops it from finding its address through a socket towards public DNS.
     # Joining a cluster on other machines turns it back on.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_BACKEND_LOG_LEVEL": "error",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # MLflow would retry a dead server for several minutes.

@@ -20,6 +20,7 @@ from harness.execution.tracking import keep_in_sync
 from harness.results import Record
 from harness.suites.plan import Plan, PlannedRow
 from harness.suites.spaces import load_space
+from harness.tasks.directions import Direction
 from harness.trial import Trial
 
 logger = logging.getLogger(__name__)
@@ -48,8 +49,8 @@ def tuning_searches(plan: Plan) -> dict[int, Search]:
     searches = {}
     for index, row in enumerate(plan.rows if plan.suite.tune else []):
         if space := load_space(row.method, row.entry.space, row.fixed | row.method.trade_off):
-            objectives = {row.dataset.prepared.accuracy_metric: "maximize"}
-            searches[index] = Search(row, space, objectives, SearchSettings(trials=plan.suite.tune))  # type: ignore[arg-type]
+            objectives: dict[str, Direction] = {row.dataset.prepared.accuracy_metric: "maximize"}
+            searches[index] = Search(row, space, objectives, SearchSettings(trials=plan.suite.tune))
     return searches
 
 

@@ -149,7 +149,7 @@ class Store:
 
     def _read_table(self, path: Path, columns: list[str] | None = None) -> pd.DataFrame:
         try:
-            return pq.ParquetFile(path).read(columns).to_pandas()
+            return pq.ParquetFile(path).read(columns).to_pandas(ignore_metadata=True)
         except (OSError, ValueError):
             self._note_damage(path)
             return pd.DataFrame()

@@ -12,6 +12,8 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from harness.execution.mlflow_runs import RunPlan, legal_name, plan_experiments
+from harness.execution.mlflow_views import plan_views
+from harness.execution.rows import read_rows
 from harness.execution.store import Store, sqlite_uri
 
 SYNC_SECONDS = 120
@@ -20,6 +22,8 @@ MAX_TEXT = 5000
 FOLDER_TAG, ID_TAG, VERSION_TAG = "harness.folder", "harness.id", "harness.version"
 PARENT_TAG = "mlflow.parentRunId"
 ARTIFACTS = "mlflow-artifacts"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+"""Opens the experiment on its table of runs, not on the pages for language models."""
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +77,9 @@ def _sync(store: Store, uri: str) -> None:
     if is_local:
         _prepare_database(store)
     client = MlflowClient(uri)
-    for name, plans in plan_experiments(store).items():
+    rows = read_rows(store)
+    views = plan_views(rows)
+    for name, plans in plan_experiments(store, rows).items():
         experiment = client.get_experiment_by_name(name)
         if experiment is None:
             location = (store.folder / ARTIFACTS).as_uri() if is_local else None
@@ -81,10 +87,9 @@ def _sync(store: Store, uri: str) -> None:
         elif experiment.lifecycle_stage != "active":
             client.restore_experiment(experiment.experiment_id)
         _sync_experiment(client, store, experiment.experiment_id, plans)
-
-
-EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
-"""Opens the experiment on its table of runs, not on the pages for language models."""
+        for view in views:
+            if view.experiment == name and experiment.tags.get(view.tag) != view.state:
+                client.set_experiment_tag(experiment.experiment_id, view.tag, view.state)
 
 
 def _prepare_database(store: Store) -> None:
@@ -131,7 +136,8 @@ def _sync_experiment(client: Any, store: Store, experiment_id: str, plans: list[
 
 
 def _existing_runs(client: Any, store: Store, experiment_id: str) -> dict[str, Any]:
-    runs, token = {}, None
+    runs: dict[str, Any] = {}
+    token = None
     while True:
         page = client.search_runs([experiment_id], f'tags.`{FOLDER_TAG}` = "{store.id}"', page_token=token)
         runs |= {run.data.tags[ID_TAG]: run for run in page}

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 
 from harness.errors import InputError
 from harness.execution import reaper
+from harness.execution.mlflow_views import plan_views
+from harness.execution.rows import read_rows
 from harness.execution.store import Store
 from harness.execution.tracking import ARTIFACTS, local_uri, sync
 
@@ -52,6 +54,19 @@ def serve(store: Store, port: int) -> Iterator[tuple[str, "subprocess.Popen[byte
                 raise InputError(f"MLflow's server did not start. Its output is in {log_file}.")
             time.sleep(0.2)
         yield f"http://{HOST}:{port}", server
+
+
+def leaderboard_links(store: Store, address: str) -> dict[str, str]:
+    """A title and a link for each leaderboard of a synced folder."""
+    from mlflow import MlflowClient
+
+    client, links = MlflowClient(local_uri(store)), {}
+    for view in plan_views(read_rows(store)):
+        if experiment := client.get_experiment_by_name(view.experiment):
+            links[f"{view.experiment}: {view.dataset}, {view.protocol}"] = address + view.path(
+                experiment.experiment_id
+            )
+    return links
 
 
 def _is_open(port: int) -> bool:

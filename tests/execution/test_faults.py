@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 
 from harness.execution.store import Store
 from harness.execution.tracking import local_uri
-from support import run_without_ray, write_model
+from support import hear_ctrl_c, run_without_ray, write_model
 
 # While the file `tickets` exists, a trial has to take a ticket from it, or it waits to be interrupted.
 GATED = """
@@ -101,7 +101,12 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
     def start():
         started.append(
             subprocess.Popen(
-                arguments, cwd=tmp_path, start_new_session=True, text=True, stderr=subprocess.PIPE
+                arguments,
+                cwd=tmp_path,
+                start_new_session=True,
+                preexec_fn=hear_ctrl_c,
+                text=True,
+                stderr=subprocess.PIPE,
             )
         )
         return started[-1]

@@ -7,12 +7,12 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness.reporting.report import write_report
+from support import hear_ctrl_c
 
 QUIET = [
     "--disable-gpu",
@@ -113,26 +113,28 @@ def mlflow_ui(browser, store, add, monkeypatch):
         port = unused.getsockname()[1]
     command = shutil.which("harness", path=Path(sys.executable).parent)
     arguments = [command, "ui", "--out", store.folder, "--port", str(port)]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as server:
         try:
             assert f"http://127.0.0.1:{port}" in server.stdout.readline()
-            yield f"http://127.0.0.1:{port}/"
+            yield f"http://127.0.0.1:{port}/", next(line for line in server.stdout if "#" in line).strip()
         finally:
             server.send_signal(signal.SIGINT)
 
 
 def test_mlflow_sorts_into_the_leaderboard(mlflow_ui, store, visit, harness):
-    metric = "sampled/ndcg_20"
-    expected = leaderboard(harness, store.folder, metric)
-    rows_only = quote("tags.kind = 'row'")
-    page = visit(f"{mlflow_ui}#/experiments/1/runs?searchFilter={rows_only}", mlflow_ui)
-    page.get_by_role("button", name="Sort:").click()
-    page.get_by_test_id(f"sort-select-{metric}").click()
+    address, link = mlflow_ui
+    page = visit(link, address)
 
     def cell(place, column):
         return page.locator(f'.ag-row[row-index="{place}"] .ag-cell[col-id*="{column}"]')
 
-    for place, (model, summary) in enumerate(expected.items()):
-        expect(cell(place, "Run Name").get_by_role("link")).to_have_text(model, timeout=PATIENCE)
-        assert float(cell(place, metric).inner_text()) == pytest.approx(summary["mean"], abs=5e-4)
+    def expect_order(metric):
+        for place, (model, summary) in enumerate(leaderboard(harness, store.folder, metric).items()):
+            expect(cell(place, "Run Name").get_by_role("link")).to_have_text(model, timeout=PATIENCE)
+            assert float(cell(place, f"-{metric}").inner_text()) == pytest.approx(summary["mean"], abs=5e-4)
+
+    expect_order("sampled/ndcg_20")
+    page.get_by_role("button", name="Sort:").click()
+    page.get_by_test_id("sort-select-sampled/hr_20").click()
+    expect_order("sampled/hr_20")
     assert visit.outside == []

@@ -48,7 +48,9 @@ def test_the_loss_is_cross_entropy_plus_the_weighted_gap():
     head = torch.from_numpy(small_data().training.head)
     assert head.sum() == view.n_items // 10 and degrees[head].min() >= degrees[~head].max()
     in_head = head[view.edges.items]
-    torch.testing.assert_close(view.fairness_gap(scores, "degree"), (link_loss(in_head) - link_loss(~in_head)).abs())
+    torch.testing.assert_close(
+        view.fairness_gap(scores, "degree"), (link_loss(in_head) - link_loss(~in_head)).abs()
+    )
 
 
 def test_fair_narrows_a_planted_gap():
@@ -59,9 +61,7 @@ def test_fair_narrows_a_planted_gap():
             model.train_epoch()
         model.eval()
         scorer = model.scorer()
-        return np.mean(
-            [model.view.fairness_gap(model.view.score_links(scorer)).item() for _ in range(10)]
-        )
+        return np.mean([model.view.fairness_gap(model.view.score_links(scorer)).item() for _ in range(10)])
 
     plain = gap("gcn")
     assert plain > 0.05 and gap("gcn+fair") < plain / 2
