@@ -9,6 +9,7 @@ import ray
 import torch
 from ray import tune
 
+from harness.allocator import keep_freed_memory
 from harness.trial import Trial, run_trial
 
 RESULT = "result"
@@ -29,6 +30,7 @@ def train(config: dict[str, Any], datasets: list[Any], threads: int) -> None:
             "this worker's source differs from the command's. Install the same version on every node"
         )
     torch.set_num_threads(threads)
+    keep_freed_memory()
     gpus = ray.get_gpu_ids()
     result = run_trial(trial, "cuda" if gpus and torch.cuda.is_available() else "cpu")
     result.record.environment |= {
