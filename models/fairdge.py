@@ -3,7 +3,7 @@
 Equation numbers are the paper's. docs/models.md lists where this departs from it.
 """
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -71,7 +71,7 @@ class FairDGE(Encoder):
     config: FairDGEConfig
     needs_snapshots = True
     has_fair_loss = True
-    trade_off = ("gamma1", "gamma4", "fair_groups")
+    trade_off: ClassVar[tuple[str, ...]] = ("gamma1", "gamma4", "fair_groups")
 
     def __init__(
         self, config: FairDGEConfig, view: RankingView, backbone: type[Encoder] | None = None
