@@ -123,8 +123,9 @@ class EvolveGCN(Encoder):
 
     def _encode_with_library(self) -> Tensor:
         # Its layers keep their weights from one call to the next.
-        self.first.reinitialize_weight()
-        self.second.reinitialize_weight()
+        layers: list[Any] = [self.first, self.second]
+        for layer in layers:
+            layer.reinitialize_weight()
         for graph in self.view.snapshots:
             hidden = rrelu(self.first(self.ids, graph.edge_index), training=self.training)
             embeddings = self.second(hidden, graph.edge_index)

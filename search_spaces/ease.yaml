@@ -1,0 +1,1 @@
+ridge: {low: 10.0, high: 5000.0, log: true}

@@ -1,0 +1,1 @@
+recent: {low: 1, high: 8}
