@@ -3,6 +3,7 @@
 import atexit
 import importlib
 import importlib.util
+import os
 import shutil
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from types import ModuleType
 from harness.errors import InputError
 from harness.provenance import PACKAGE, digest, read_source
 
+_CONTEXTLIB = contextmanager.__code__.co_filename
 _loaded: dict[str, ModuleType] = {}
 
 
@@ -32,16 +34,22 @@ class Plugin:
         return [str(Path(self.folder, name)) for name in self.sources]
 
     def module(self) -> ModuleType:
-        """The imported file. A process that has not seen it imports it from the source held here."""
         identity = digest([self.entry, self.sources])
         if identity not in _loaded:
-            folder = Path(tempfile.mkdtemp(prefix="harness-model-"))
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            for name, source in self.sources.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(source.encode("latin-1"))
-            _loaded[identity] = _import_file(folder / self.entry)[0]
+            _loaded[identity] = _import_file(self._folder_with_sources() / self.entry)[0]
         return _loaded[identity]
+
+    def _folder_with_sources(self) -> Path:
+        """The user's own folder where this machine has it unchanged, and otherwise a temporary one."""
+        files = {Path(self.folder, name): source for name, source in self.sources.items()}
+        if all(os.path.isfile(file) and read_source(file) == source for file, source in files.items()):
+            return Path(self.folder)
+        folder = Path(tempfile.mkdtemp(prefix="harness-model-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        for name, source in self.sources.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(source.encode("latin-1"))
+        return folder
 
 
 def read_plugin(path: Path) -> Plugin:
@@ -69,9 +77,6 @@ def users_traceback(error: BaseException) -> str:
     while report.stack and report.stack[0].filename.startswith((str(PACKAGE), "<frozen", _CONTEXTLIB)):
         del report.stack[0]
     return "".join(report.format()).rstrip()
-
-
-_CONTEXTLIB = contextmanager.__code__.co_filename
 
 
 def _import_file(path: Path) -> tuple[ModuleType, list[Path]]:

@@ -1,5 +1,7 @@
 """Who gets the places in the lists, against who is in the catalogue and who is in demand."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -21,7 +23,7 @@ def group_exposure(shown: pd.DataFrame, demand: pd.DataFrame, groups: pd.Series)
             continue
         exposure, exposure_errors = _share(shown_counts, name)
         wanted, demand_errors = _share(demand_counts, name)
-        line = {
+        line: dict[str, Any] = {
             "group": name,
             "items": size,
             "catalogue": size / len(groups),

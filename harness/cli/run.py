@@ -131,7 +131,14 @@ def _carry_out(flags: dict[str, Any]) -> None:
         to_run = (trials["state"] == "to run").sum()
         print(f"{len(trials)} trials: {len(trials) - to_run} done, {to_run} to run.")
         return
-    outcome = work.execute()
+    try:
+        outcome = work.execute()
+    except KeyboardInterrupt:
+        print(
+            "Interrupted. Finished trials are stored, and the same command goes on from there.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(130) from None
     if "trials" in flags:
         _print_fronts(outcome)
     if rows := outcome.rows():

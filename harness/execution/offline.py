@@ -14,6 +14,8 @@ DEFAULTS = {
     # Keeps Ray on loopback, and stops it from finding its address through a socket towards public DNS.
     # Joining a cluster on other machines turns it back on.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Relative paths in a user's model then mean what they do outside Ray.
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # MLflow would retry a dead server for several minutes.

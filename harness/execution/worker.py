@@ -17,7 +17,8 @@ RESULT = "result"
 
 def describe(trial: Trial, dataset_index: int) -> dict[str, Any]:
     """A trial as a Tune config. Its data travels through the object store instead."""
-    light = pickle.dumps(replace(trial, dataset=None))  # type: ignore[arg-type]
+    # A fresh copy of the method has no cached code hash, so the worker hashes its own source.
+    light = pickle.dumps(replace(trial, dataset=None, method=replace(trial.method)))  # type: ignore[arg-type]
     return {"key": trial.key, "dataset": dataset_index, "trial": base64.b64encode(light).decode()}
 
 
@@ -27,7 +28,8 @@ def train(config: dict[str, Any], datasets: list[Any], threads: int) -> None:
     )
     if trial.key != config["key"]:
         raise RuntimeError(
-            "this worker's source differs from the command's. Install the same version on every node"
+            "this worker's source differs from the command's. Install the same version on every node, "
+            "and start the command again after an edit"
         )
     torch.set_num_threads(threads)
     keep_freed_memory()

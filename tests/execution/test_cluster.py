@@ -1,5 +1,6 @@
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import harness
 from harness.data.generator import generate_log
 from harness.errors import InputError
 from harness.execution.store import Store
+from harness.provenance import PACKAGE
 from support import run_without_ray, write_model
 
 TWO_NODES = """
@@ -98,6 +100,26 @@ def test_a_trial_that_kills_every_worker_fails_alone(cluster, tmp_path):
     records = {record.model: record for record in Store(tmp_path / "runs").records()}
     assert (records["Fatal"].status, records["popularity"].status) == ("crashed", "finished")
     assert records["popularity"].environment["gpus"], "GPUs are used without a flag"
+
+
+def test_a_worker_with_other_source_gives_no_numbers(cluster, tmp_path):
+    # Only the command imports this edited copy, whose folder it then takes off the path that Ray hands on.
+    shutil.copytree(PACKAGE, tmp_path / "edited" / "harness", ignore=shutil.ignore_patterns("__pycache__"))
+    with (tmp_path / "edited" / "harness" / "baselines" / "popularity.py").open("a") as source:
+        source.write("# edited\n")
+    script = (
+        "import sys; sys.path.insert(0, 'edited'); import harness.cli.app, harness.baselines;"
+        "del sys.path[0]; harness.cli.app.main()"
+    )
+    arguments = ["run", "--address", cluster[0], "--dataset=demo", "--model=popularity", "--seeds=1"]
+    command = subprocess.run(
+        [sys.executable, "-c", script, *arguments],
+        env=cluster[1],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert command.returncode == 1 and "source differs" in command.stderr
 
 
 def test_a_request_too_large_for_every_node_is_refused(cluster, tmp_path):
