@@ -42,7 +42,7 @@ def our_curve(data, seed):
 
 
 def recbole_curve(data, python):
-    """The same, an epoch at a time, until RecBole's own early stopping ends the run."""
+    """The same, an epoch at a time, until RecBole reaches the goal."""
     rows, items = data.valid.targets.nonzero()
     valid = (data.valid.users[rows], items)
     # RecBole insists on a test file, and never reads it here.
@@ -56,15 +56,19 @@ def recbole_curve(data, python):
         for part, (users, items) in parts.items():
             table = pd.DataFrame({"user_id:token": users, "item_id:token": items})
             table.to_csv(Path(folder, "split", f"split.{part}.inter"), sep="\t", index=False)
-        command = [Path(python).absolute(), Path(__file__).absolute().with_name("recbole_lightgcn.py")]
+        command = [
+            Path(python).absolute(),
+            Path(__file__).absolute().with_name("recbole_lightgcn.py"),
+            str(GOAL),
+        ]
         subprocess.run(
             command, cwd=folder, env=os.environ | same_allocator | {"OMP_NUM_THREADS": "1"}, check=True
         )
         return json.loads(Path(folder, "curve.json").read_text())
 
 
-def seconds_to(goal, curve):
-    return next((seconds for seconds, hit_rate in curve if hit_rate >= goal), float("inf"))
+def seconds_to_goal(curve):
+    return next((seconds for seconds, hit_rate in curve if hit_rate >= GOAL), float("inf"))
 
 
 def measure(python):
@@ -72,20 +76,9 @@ def measure(python):
         raise InputError("pass --recbole-python the path of a python that has RecBole; see docs/speed.md")
     data = load("ml-100k")
     theirs = recbole_curve(data, python)
-    next(
-        our_curve(data, 0)
-    )  # The first optimiser imports much of torch, which RecBole's clock leaves out too.
-    ours = [list(our_curve(data, seed)) for seed in range(SEEDS)]
-    best = max(hit_rate for _, hit_rate in theirs)
-    rows = [
-        speed_up(
-            f"lightgcn to validation full/hr_20 {goal:.3f}{remark}, ml-100k",
-            "RecBole's LightGCN",
-            statistics.median(seconds_to(goal, curve) for curve in ours),
-            seconds_to(goal, theirs),
-            20,
-        )
-        for goal, remark in ((GOAL, ""), (best, " (RecBole's best)"))
-    ]
-    rows[-1]["note"] = f"RecBole stopped itself after {len(theirs)} epochs and {theirs[-1][0]:.0f} s"
-    return rows
+    # The first optimiser imports much of torch, which RecBole's clock leaves out too.
+    next(our_curve(data, 0))
+    ours = statistics.median(seconds_to_goal(our_curve(data, seed)) for seed in range(SEEDS))
+    work = f"lightgcn to validation full/hr_20 {GOAL}, ml-100k"
+    row = speed_up(work, "RecBole's LightGCN", ours, seconds_to_goal(theirs), 20)
+    return [row | {"note": f"RecBole ran {len(theirs)} epochs and ended at {theirs[-1][1]}"}]

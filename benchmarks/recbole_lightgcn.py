@@ -1,9 +1,12 @@
 """RecBole's LightGCN at its defaults, on ./split. convergence.py runs this in RecBole's environment.
 
+It trains until the hit rate in its argument, since RecBole's early stopping would give up before it.
 It writes curve.json: for each epoch, the CPU seconds so far and the hit rate at 20 on validation.
 """
 
+import contextlib
 import json
+import sys
 import time
 from pathlib import Path
 
@@ -19,9 +22,14 @@ SETTINGS = {
     "benchmark_filename": ["train", "valid", "test"],
     "load_col": {"inter": ["user_id", "item_id"]},
     "topk": [10, 20],
+    "stopping_step": 300,
     "use_gpu": False,
     "log_wandb": False,
 }
+
+
+class Reached(Exception):
+    pass
 
 
 class TimedTrainer(Trainer):
@@ -32,6 +40,8 @@ class TimedTrainer(Trainer):
     def _valid_epoch(self, *data, **options):
         score, metrics = super()._valid_epoch(*data, **options)
         self.curve.append([time.process_time() - self.started, float(metrics["hit@20"])])
+        if metrics["hit@20"] >= float(sys.argv[1]):
+            raise Reached
         return score, metrics
 
 
@@ -40,5 +50,6 @@ config = Config(model="LightGCN", dataset="split", config_dict=SETTINGS)
 init_seed(config["seed"], config["reproducibility"])
 train, valid, _ = data_preparation(config, create_dataset(config))
 trainer = TimedTrainer(config, LightGCN(config, train.dataset))
-trainer.fit(train, valid, verbose=False, saved=False)
+with contextlib.suppress(Reached):
+    trainer.fit(train, valid, verbose=False, saved=False)
 Path("curve.json").write_text(json.dumps(trainer.curve))
