@@ -49,23 +49,23 @@ class Dispatcher:
         self.progress.started(trial)
         return worker.describe(trial, self.datasets.index(trial.dataset))
 
-    def finish(self, tune_id: str, result: Result) -> None:
+    def finish(self, tune_id: str, outcome: Result | str) -> None:
+        """`outcome` is the trial's result, or the text of why it has none."""
         trial = self.running.pop(tune_id)
-        result.record.code_files = trial.method.code[1]
-        self.backlog.finish(result)
-        self.progress.ended(trial, result.record)
+        if isinstance(outcome, str):
+            cause = {"error": outcome.splitlines()[-1], "traceback": outcome}
+            outcome = Result(trial.new_record().model_copy(update=cause))
+        outcome.record.code_files = trial.method.code[1]
+        self.backlog.finish(outcome)
+        self.progress.ended(trial, outcome.record)
 
-    def lose(self, tune_id: str, error: BaseException | None) -> None:
+    def lose(self, tune_id: str) -> None:
         if (trial := self.running.get(tune_id)) is None:
             return
         if self.attempts[trial.key] < ATTEMPTS:
             self.backlog.pending.appendleft(self.running.pop(tune_id))
-            return
-        record = trial.new_record()
-        record.traceback = str(error)
-        died = "its worker died, perhaps for lack of memory"
-        record.error = f"{getattr(error, 'cause', None) or died} ({ATTEMPTS} attempts)"
-        self.finish(tune_id, Result(record))
+        else:
+            self.finish(tune_id, f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
 
 
 def run_on_ray(backlog: Backlog, datasets: list[Dataset], allocation: Allocation, progress: Progress) -> None:
@@ -137,4 +137,4 @@ class _Collector(tune.Callback):
         _dispatchers[self.handle].finish(trial.trial_id, pickle.loads(result.pop(worker.RESULT)))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        _dispatchers[self.handle].lose(trial.trial_id, trial.get_pickled_error() or trial.get_error())
+        _dispatchers[self.handle].lose(trial.trial_id)

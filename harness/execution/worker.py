@@ -10,6 +10,8 @@ import torch
 from ray import tune
 
 from harness.allocator import keep_freed_memory
+from harness.plugins import users_traceback
+from harness.results import Result
 from harness.trial import Trial, run_trial
 
 RESULT = "result"
@@ -23,21 +25,32 @@ def describe(trial: Trial, dataset_index: int) -> dict[str, Any]:
 
 
 def train(config: dict[str, Any], datasets: list[Any], threads: int) -> None:
-    trial = replace(
-        pickle.loads(base64.b64decode(config["trial"])), dataset=ray.get(datasets[config["dataset"]])
-    )
+    """Reports a `Result`, or the text of an error that kept the trial from starting."""
+    outcome: Result | str
+    try:
+        outcome = _run(_receive(config, datasets), threads)
+    except Exception as error:
+        outcome = users_traceback(error)
+    # Through Tune's own channel, so that workers need no shared disk.
+    tune.report({RESULT: pickle.dumps(outcome)})
+
+
+def _receive(config: dict[str, Any], datasets: list[Any]) -> Trial:
+    light = pickle.loads(base64.b64decode(config["trial"]))
+    trial = replace(light, dataset=ray.get(datasets[config["dataset"]]))
     if trial.key != config["key"]:
         raise RuntimeError(
             "this worker's source differs from the command's. Install the same version on every node, "
             "and start the command again after an edit"
         )
+    return trial
+
+
+def _run(trial: Trial, threads: int) -> Result:
     torch.set_num_threads(threads)
     keep_freed_memory()
     gpus = ray.get_gpu_ids()
     result = run_trial(trial, "cuda" if gpus and torch.cuda.is_available() else "cpu")
-    result.record.environment |= {
-        "node": ray.get_runtime_context().get_node_id(),
-        "gpus": list(map(str, gpus)),
-    }
-    # Through Tune's own channel, so that workers need no shared disk.
-    tune.report({RESULT: pickle.dumps(result)})
+    node = ray.get_runtime_context().get_node_id()
+    result.record.environment |= {"node": node, "gpus": list(map(str, gpus))}
+    return result

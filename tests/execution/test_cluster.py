@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -54,12 +55,16 @@ class Fatal(Meeting):
 
 @pytest.fixture(scope="module")
 def cluster():
-    environment = os.environ | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
-    command = [sys.executable, "-c", TWO_NODES]
-    with subprocess.Popen(
-        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as head:
-        yield head.stdout.readline().strip(), environment
+    # Not pytest's folder, whose path is too long for Ray's sockets.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        environment = os.environ | {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
+            "RAY_TMPDIR": folder,
+        }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", TWO_NODES], env=environment, **pipes) as head:
+            yield head.stdout.readline().strip(), environment
 
 
 def join(cluster, folder, *arguments):
