@@ -3,11 +3,12 @@
 import select
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import suppress
 
 import psutil
 
-POLL_SECONDS = 0.5
+POLL_SECONDS = 1
 
 
 def watching(process_ids: list[int]) -> "subprocess.Popen[bytes]":
@@ -31,13 +32,14 @@ def _reap(process_ids: list[int]) -> None:
 
 
 def _with_descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
-    alive = {process for process in processes if process.is_running()}
-    ids = {process.pid for process in alive}
-    found = set(alive)
-    for process in alive:
-        with suppress(psutil.Error):
-            if process.ppid() not in ids:
-                found.update(process.children(recursive=True))
+    """The living ones and all below them, from one pass over the machine's processes."""
+    children = defaultdict(list)
+    for process in psutil.process_iter(["ppid"]):
+        children[process.info["ppid"]].append(process)
+    found, pending = set(), [process for process in processes if process.is_running()]
+    while pending:
+        found.add(process := pending.pop())
+        pending += children.pop(process.pid, [])
     return found
 
 
