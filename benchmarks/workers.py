@@ -28,7 +28,15 @@ def epochs_for(seconds: float) -> int:
 
 def measure(workers: int, trials: int, epochs: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "harness", "run", "--dataset=ml-100k", "--protocol=paper", "--model=gcn"]
+        command = [
+            sys.executable,
+            "-m",
+            "harness",
+            "run",
+            "--dataset=ml-100k",
+            "--protocol=paper",
+            "--model=gcn",
+        ]
         command += [f"--seeds={trials}", f"--set=epochs={epochs}", "--set=patience=0", f"--workers={workers}"]
         started = time.time()
         subprocess.run([*command, f"--out={out}"], check=True, capture_output=True)

@@ -91,8 +91,8 @@ class Method:
         """Raise `ImpossiblePairing` if this method cannot run on the training data."""
         self.model_class.check(self.config, training)
         for source in self.uses:
-            if source.load().needs_snapshots:
-                training.require_snapshots()
+            part = source.load()
+            part.check(part.Config.parse({}, source.name), training)
         if self.fair:
             training.require_fair_groups(self.settings["fair_groups"])
         if self.quota:
