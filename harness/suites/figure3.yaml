@@ -7,4 +7,7 @@ models:
   - model: fairdge
     plot: time
     set: {epochs: 20}
-    vary: {train_share: [0.2, 0.4, 0.6, 0.8, 1.0]}
+    vary: &shares
+      train_share: [0.2, 0.4, 0.6, 0.8, 1.0]
+  - {model: popularity, vary: *shares}
+  - {model: random, vary: *shares}
