@@ -15,3 +15,9 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         if libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED):
             libc.mallopt(M_TRIM_THRESHOLD, MOST_KEPT)
+
+
+def release_freed_memory() -> None:
+    """Between trials. Each runs in a new thread, whose arena would otherwise keep a copy of its own."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -168,7 +169,10 @@ def _print_fronts(outcome: Outcome) -> None:
             print(f"Failed: {error}")
         if chosen is not None:
             print(f"Chosen: trial {chosen.number}. To run it again:")
-            print(f"  harness run --suite {shlex.quote(str(best_file(outcome.store, search)))}\n")
+            suite, out = (
+                os.path.relpath(path) for path in (best_file(outcome.store, search), outcome.store.folder)
+            )
+            print(f"  {shlex.join(['harness', 'run', '--suite', suite, '--out', out])}\n")
 
 
 def _short(value: Any) -> str:

@@ -9,7 +9,7 @@ import ray
 import torch
 from ray import tune
 
-from harness.allocator import keep_freed_memory
+from harness.allocator import keep_freed_memory, release_freed_memory
 from harness.plugins import users_traceback
 from harness.results import Result
 from harness.trial import Trial, run_trial
@@ -51,6 +51,8 @@ def _run(trial: Trial, threads: int) -> Result:
     keep_freed_memory()
     gpus = ray.get_gpu_ids()
     result = run_trial(trial, "cuda" if gpus and torch.cuda.is_available() else "cpu")
+    release_freed_memory()
+    torch.cuda.empty_cache()
     node = ray.get_runtime_context().get_node_id()
     result.record.environment |= {"node": node, "gpus": list(map(str, gpus))}
     return result
