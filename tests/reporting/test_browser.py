@@ -131,7 +131,7 @@ def test_mlflow_sorts_into_the_leaderboard(mlflow_ui, store, visit, harness):
     def expect_order(metric):
         for place, (model, summary) in enumerate(leaderboard(harness, store.folder, metric).items()):
             expect(cell(place, "Run Name").get_by_role("link")).to_have_text(model, timeout=PATIENCE)
-            assert float(cell(place, f"-{metric}").inner_text()) == pytest.approx(summary["mean"], abs=5e-4)
+            assert float(cell(place, f"`{metric}`").inner_text()) == pytest.approx(summary["mean"], abs=5e-4)
 
     expect_order("sampled/ndcg_20")
     page.get_by_role("button", name="Sort:").click()
