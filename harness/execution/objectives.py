@@ -33,9 +33,10 @@ def resolve_objectives(requested: Sequence[str], dataset: Dataset, task: str) ->
 
 def require_prunable(objectives: dict[str, Direction], dataset: Dataset) -> None:
     metric = dataset.prepared.accuracy_metric
-    if list(objectives) != [metric]:
+    with_curves = dict.fromkeys([metric, metric.replace("ndcg_20", "hr_20")])
+    if len(objectives) > 1 or not objectives.keys() <= with_curves.keys():
         raise InputError(
-            f"--prune compares learning curves, so it needs the single objective --objective {metric}."
+            f"--prune compares learning curves, so it needs a single objective: {' or '.join(with_curves)}."
         )
 
 
