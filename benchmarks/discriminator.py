@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
 from torch.nn.utils.parametrizations import spectral_norm
 
+from harness.allocator import keep_freed_memory
 from harness.data.generator import generate_log
 from harness.data.loading import load_log
 from harness.method import find_method
@@ -128,6 +129,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     for row in measure(*sys.argv[1:2]):
         print(
             "{work}: {ours_seconds:.4f} s against {theirs_seconds:.4f} s for {against}, "

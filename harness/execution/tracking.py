@@ -11,10 +11,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from harness.data.downloads import file_stamp
 from harness.execution.mlflow_runs import RunPlan, legal_name, plan_experiments
-from harness.execution.mlflow_views import plan_views
+from harness.execution.mlflow_views import View, plan_views
 from harness.execution.rows import read_rows
 from harness.execution.store import Store, sqlite_uri
+from harness.provenance import digest
 
 SYNC_SECONDS = 120
 CURVE_POINTS = 100
@@ -71,18 +73,32 @@ def keep_in_sync(store: Store) -> Iterator[None]:
 
 
 def _sync(store: Store, uri: str) -> None:
+    rows = read_rows(store)
+    experiments, views = plan_experiments(store, rows), plan_views(rows)
+    if uri != local_uri(store):
+        _write_experiments(store, uri, experiments, views)
+        return
+    # Importing MLflow and listing its runs takes seconds, so skip both if neither side has changed.
+    marker, database = store.folder / ".synced", store.folder / "mlflow.db"
+    versions = {name: [(plan.id, plan.version) for plan in plans] for name, plans in experiments.items()}
+    wanted = digest([versions, [view.state for view in views]])
+    if database.exists() and marker.exists() and marker.read_text() == wanted + file_stamp(database):
+        return
+    _prepare_database(store)
+    _write_experiments(store, uri, experiments, views)
+    store.write_text(marker, wanted + file_stamp(database))
+
+
+def _write_experiments(
+    store: Store, uri: str, experiments: dict[str, list[RunPlan]], views: list[View]
+) -> None:
     from mlflow import MlflowClient
 
-    is_local = uri == local_uri(store)
-    if is_local:
-        _prepare_database(store)
     client = MlflowClient(uri)
-    rows = read_rows(store)
-    views = plan_views(rows)
-    for name, plans in plan_experiments(store, rows).items():
+    for name, plans in experiments.items():
         experiment = client.get_experiment_by_name(name)
         if experiment is None:
-            location = (store.folder / ARTIFACTS).as_uri() if is_local else None
+            location = (store.folder / ARTIFACTS).as_uri() if uri == local_uri(store) else None
             experiment = client.get_experiment(client.create_experiment(name, location, EXPERIMENT_TAGS))
         elif experiment.lifecycle_stage != "active":
             client.restore_experiment(experiment.experiment_id)

@@ -92,6 +92,12 @@ def test_it_is_rebuilt_from_the_folder(synced, moved):
     assert before == after
 
 
+def test_a_run_deleted_in_mlflow_comes_back_though_the_folder_is_unchanged(moved):
+    assert sync(moved)
+    MlflowClient(local_uri(moved)).delete_run(runs_of(moved, kind="trial")[0].info.run_id)
+    assert sync(moved) and len(runs_of(moved, kind="trial")) == 4
+
+
 def test_a_new_seed_updates_its_row_and_a_half_written_run_is_completed(synced, moved):
     client = MlflowClient(local_uri(moved))
     interrupted = runs_of(moved, kind="trial")[0].info.run_id
