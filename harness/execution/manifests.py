@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from harness.results import FORMAT_VERSION
+from harness.suites.schema import Skip
 from harness.tasks.directions import Direction
 
 
@@ -15,13 +16,6 @@ class Plot(BaseModel):
     setting: str | None = None
     """The swept model or data setting."""
     keys: list[str] = []
-
-
-class Skip(BaseModel):
-    dataset: str
-    protocol: str
-    model: str
-    reason: str
 
 
 class SuiteRecord(BaseModel):

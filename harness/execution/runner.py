@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.execution import search_files
 from harness.execution.backlog import Backlog, Job, reusable
-from harness.execution.manifests import Plot, Selection, Skip, SuiteRecord
+from harness.execution.manifests import Plot, Selection, SuiteRecord
 from harness.execution.objectives import require_prunable, resolve_objectives
 from harness.execution.progress import Kind, Progress, kind_of
 from harness.execution.resources import Resources, allocate, local_node
@@ -18,7 +18,7 @@ from harness.execution.search import Search, SearchSettings
 from harness.execution.store import Store
 from harness.execution.tracking import keep_in_sync
 from harness.results import Record
-from harness.suites.plan import Plan, PlannedRow
+from harness.suites.plan import Plan, PlannedRow, varied_label
 from harness.suites.spaces import load_space
 from harness.tasks.directions import Direction
 from harness.trial import Trial
@@ -81,8 +81,7 @@ def execute(plan: Plan, searches: dict[int, Search], store: Store, resources: Re
     store.create()
     for each in plan.skipped:
         logger.warning("Skipping %s on %s: %s.", each.model, each.dataset, each.reason)
-    skipped = [Skip(**each._asdict()) for each in plan.skipped]
-    store.add_to_suite(SuiteRecord(name=plan.suite.name, skipped=skipped))
+    store.add_to_suite(SuiteRecord(name=plan.suite.name, skipped=plan.skipped))
     backlog = make_backlog(plan, searches, store)
     with keep_in_sync(store):
         if backlog.is_finished:
@@ -98,11 +97,11 @@ def make_backlog(plan: Plan, searches: dict[int, Search], store: Store) -> Backl
     )
 
 
-def preview(plan: Plan, searches: dict[int, Search], store: Store) -> list[dict[str, object]]:
+def preview(plan: Plan, searches: dict[int, Search], store: Store) -> list[dict[str, str]]:
     """The trials and their states, without writing anything. A search is replayed as far as it is stored."""
     lines = []
     for index, row in enumerate(plan.rows):
-        label = row.method.name + "".join(f"[{key}={value}]" for key, value in row.varied.items())
+        label = varied_label(row.method, row.varied)
         about = {"dataset": row.dataset.name, "protocol": row.dataset.prepared.protocol, "model": label}
         trials: list[Trial] | None = plan.repeats(row)
         if search := searches.get(index):
@@ -116,7 +115,7 @@ def preview(plan: Plan, searches: dict[int, Search], store: Store) -> list[dict[
             record = reusable(store, trials[place]) if trials else None
             state = "to run" if record is None else "failed" if record.failed else "done"
             lines.append(about | {"trial": f"seed {seed}", "state": state})
-    return [dict(line) for line in lines]
+    return lines
 
 
 def _replay(plan: Plan, search: Search, store: Store) -> list[Trial] | None:

@@ -18,8 +18,9 @@ def save_search(store: Store, search: Search) -> None:
     folder, record = store.search_folder(search.record.id), search.record
     with store.lock("write"):
         stored = store.search(record.id)
-        is_further = stored is None or len(record.candidates) >= len(stored.candidates)
-        merged = (record if is_further or stored is None else stored).model_copy()
+        merged = (
+            stored if stored and len(stored.candidates) > len(record.candidates) else record
+        ).model_copy()
         selections = [*(stored.selections if stored else []), *record.selections]
         merged.selections = list({(each.budget, *each.keys): each for each in selections}.values())
         if merged != stored:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness.data.spec import ReadSettings
 from harness.errors import ImpossiblePairing, InputError
@@ -11,16 +11,9 @@ from harness.method import Method, find_method
 from harness.settings import Settings
 from harness.suites.assignments import assign, require_used
 from harness.suites.datasets import DatasetCache
-from harness.suites.schema import DatasetEntry, ModelEntry, Suite, as_list, load_suite, suite_names
+from harness.suites.schema import DatasetEntry, ModelEntry, Skip, Suite, as_list, load_suite, suite_names
 from harness.tasks.base import load_task
 from harness.trial import Dataset, Trial
-
-
-class Skipped(NamedTuple):
-    dataset: str
-    protocol: str
-    model: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -40,7 +33,7 @@ class Plan:
     suite: Suite
     keep_outputs: bool = False
     rows: list[PlannedRow] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
+    skipped: list[Skip] = field(default_factory=list)
 
     def repeats(self, row: PlannedRow, method: Method | None = None) -> list[Trial]:
         """The row's final trials, or those of the method that a search made from it."""
@@ -100,6 +93,10 @@ def make_plan(
     return plan
 
 
+def varied_label(method: Method, varied: Mapping[str, Any]) -> str:
+    return method.name + "".join(f"[{key}={value}]" for key, value in varied.items())
+
+
 def _model_entries(plan: Plan, requested: list[str]) -> list[tuple[ModelEntry, Method]]:
     """`--model` picks the suite's rows of that model, or adds a plain one."""
     in_suite = []
@@ -107,7 +104,14 @@ def _model_entries(plan: Plan, requested: list[str]) -> list[tuple[ModelEntry, M
         try:
             method = find_method(entry.model)
         except ImpossiblePairing as reason:
-            plan.skipped.append(Skipped("any data set", plan.suite.protocol, entry.model, str(reason)))
+            plan.skipped.append(
+                Skip(
+                    dataset="any data set",
+                    protocol=plan.suite.protocol,
+                    model=entry.model,
+                    reason=str(reason),
+                )
+            )
             continue
         require_used([*entry.set, *entry.vary], [method])
         in_suite.append((entry, method))
@@ -149,11 +153,13 @@ def _add_rows(plan: Plan, cache: DatasetCache, requests: list[_Request], refuse:
             dataset = cache.dataset(method.task, request.reading, request.task_settings)
             method.check(dataset.prepared.training)
         except ImpossiblePairing as reason:
-            model = method.name + "".join(f"[{key}={value}]" for key, value in request.varied.items())
+            model = varied_label(method, request.varied)
             if refuse:
                 raise ImpossiblePairing(f"{model} cannot run on {name}: {str(reason).rstrip('.')}.") from None
             protocol = getattr(request.task_settings, "protocol", method.task)
-            plan.skipped.append(Skipped(name, protocol, model, str(reason).rstrip(".")))
+            plan.skipped.append(
+                Skip(dataset=name, protocol=protocol, model=model, reason=str(reason).rstrip("."))
+            )
         else:
             plan.rows.append(
                 PlannedRow(

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from harness.errors import InputError, unknown_name
 from harness.settings import Settings
@@ -82,6 +82,15 @@ class Suite(Settings):
     @property
     def reading(self) -> dict[str, Any]:
         return self.model_dump(include={"columns", "sep", "encoding", "time_format"}, exclude_none=True)
+
+
+class Skip(BaseModel):
+    """A row of a suite that cannot run, and why."""
+
+    dataset: str
+    protocol: str
+    model: str
+    reason: str
 
 
 def as_list(value: Any) -> list[Any]:
