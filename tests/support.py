@@ -2,9 +2,11 @@
 
 import signal
 import textwrap
+import time
 from functools import cache
 
 import pandas as pd
+import psutil
 import torch
 
 from harness.data.generator import generate_log
@@ -76,3 +78,17 @@ def write_model(folder, source, name="my_model.py"):
 def hear_ctrl_c():
     # A test run that was started in the background passes on an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def assert_all_end(processes):
+    deadline = time.monotonic() + 10
+    while alive := list(filter(is_alive, processes)):
+        assert time.monotonic() < deadline, [process.as_dict(["pid", "cmdline"]) for process in alive]
+        time.sleep(0.05)

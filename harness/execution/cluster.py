@@ -14,7 +14,6 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-import psutil
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node as RayNode
@@ -49,10 +48,10 @@ def _start() -> Iterator[None]:
     if "RAY_AUTH_TOKEN_PATH" not in os.environ and not Path("~/.ray/auth_token").expanduser().exists():
         # Ray would write that file, and say so on the terminal.
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
-    node, before = local_node(), set(psutil.Process().children())
-    with _network(loopback=True), ExitStack() as stack:
+    node = local_node()
+    with _network(loopback=True), reaper.watching() as mark:
         try:
-            with without_cloud_probes():
+            with without_cloud_probes(), reaper.marking(mark):
                 ray.init(
                     address="local",
                     num_cpus=node["CPU"],
@@ -61,8 +60,6 @@ def _start() -> Iterator[None]:
                     include_dashboard=False,
                     **QUIET,
                 )
-            started = set(psutil.Process().children()) - before
-            stack.enter_context(reaper.watching([process.pid for process in started]))
             yield
         finally:
             ray.shutdown()

@@ -1,47 +1,59 @@
-"""Ends the command's helper processes with it, even after SIGKILL. Some of Ray's would stay for a minute."""
+"""Ends the command's helper processes with it, even after SIGKILL. Some of Ray's would stay for a minute.
 
-import select
+Helpers are known by a mark in their environment. Their ancestry would not do: Ray's daemons die with
+the command, and then nothing leads to the workers that they started.
+"""
+
+import os
+import secrets
 import subprocess
 import sys
-from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
-POLL_SECONDS = 1
 
-
-def watching(process_ids: list[int]) -> "subprocess.Popen[bytes]":
-    """A watcher that kills these processes and their descendants when its pipe from this one closes."""
+@contextmanager
+def watching() -> Iterator[dict[str, str]]:
+    """A mark for helpers' environments. Whatever inherits it ends with the block, or with this process."""
+    name = f"HARNESS_HELPER_{secrets.token_hex(8)}"
     # -P keeps this folder off its import path, and its own session keeps Ctrl-C from reaching it.
-    command = [sys.executable, "-P", __file__, *map(str, process_ids)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    command = [sys.executable, "-P", __file__, name]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        # Without SPT_NOENV, a process that takes a title writes it over the environment that others can read.
+        yield {name: "1", "SPT_NOENV": "1"}
 
 
-def _reap(process_ids: list[int]) -> None:
-    known = set()
-    for process_id in process_ids:
-        with suppress(psutil.Error):
-            known.add(psutil.Process(process_id))
-    while not select.select([sys.stdin], [], [], POLL_SECONDS)[0]:
-        known = _with_descendants(known)
-    for process in _with_descendants(known):
-        # psutil refuses if the id now belongs to another process.
-        with suppress(psutil.Error):
-            process.kill()
+@contextmanager
+def marking(mark: dict[str, str]) -> Iterator[None]:
+    """For helpers that a library starts. Unlike `patch.dict`, it keeps what the library itself sets."""
+    added = {name: value for name, value in mark.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
-def _with_descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
-    """The living ones and all below them, from one pass over the machine's processes."""
-    children = defaultdict(list)
-    for process in psutil.process_iter(["ppid"]):
-        children[process.info["ppid"]].append(process)
-    found, pending = set(), [process for process in processes if process.is_running()]
-    while pending:
-        found.add(process := pending.pop())
-        pending += children.pop(process.pid, [])
-    return found
+def _reap(name: str) -> None:
+    sys.stdin.read()
+    killed: set[psutil.Process] = set()
+    # Again, because a helper may have started another since the last look.
+    while found := _marked(name) - killed:
+        for process in found:
+            # psutil refuses if the id now belongs to another process.
+            with suppress(psutil.Error):
+                process.kill()
+        killed |= found
+
+
+def _marked(name: str) -> set[psutil.Process]:
+    return {
+        process for process in psutil.process_iter(["environ"]) if name in (process.info["environ"] or ())
+    }
 
 
 if __name__ == "__main__":
-    _reap([int(argument) for argument in sys.argv[1:]])
+    _reap(sys.argv[1])

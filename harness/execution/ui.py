@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from harness.errors import InputError
 from harness.execution import reaper
@@ -44,11 +44,10 @@ def serve(store: Store, port: int) -> Iterator[tuple[str, "subprocess.Popen[byte
     # MLflow's job runners would add nine processes and 2 GB.
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     log_file = store.folder / "mlflow-ui.log"
-    with (
-        log_file.open("wb") as log,
-        subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True) as server,
-        reaper.watching([server.pid]),
-    ):
+    with log_file.open("wb") as log, ExitStack() as after_reaping, reaper.watching() as mark:
+        server = after_reaping.enter_context(
+            subprocess.Popen(command, env=environment | mark, stdout=log, stderr=log, start_new_session=True)
+        )
         while not _is_open(port):
             if server.poll() is not None:
                 raise InputError(f"MLflow's server did not start. Its output is in {log_file}.")

@@ -19,14 +19,12 @@ TWO_NODES = """
 import sys
 from harness.execution import reaper
 from harness.execution.cluster import without_cloud_probes
-import psutil
 from ray.cluster_utils import Cluster
 
-with without_cloud_probes():
+with reaper.watching() as mark, reaper.marking(mark), without_cloud_probes():
     node = {"num_cpus": 1, "resources": {"TPU": 0}, "object_store_memory": 100 * 2**20}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"num_gpus": 1})
     cluster.add_node(**node | {"num_gpus": 2, "num_cpus": 2})
-with reaper.watching([child.pid for child in psutil.Process().children()]):
     print(cluster.address, flush=True)
     sys.stdin.read()
 """

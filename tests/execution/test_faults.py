@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 
 from harness.execution.store import Store
 from harness.execution.tracking import local_uri
-from support import hear_ctrl_c, run_without_ray, write_model
+from support import assert_all_end, hear_ctrl_c, is_alive, run_without_ray, write_model
 
 # While the file `tickets` exists, a trial has to take a ticket from it, or it waits to be interrupted.
 GATED = """
@@ -46,13 +46,6 @@ def wait_until(condition, command=None):
         assert time.monotonic() < deadline and (command is None or command.poll() is None)
         time.sleep(0.05)
     return result
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def assert_only_loopback(processes):
@@ -128,8 +121,7 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         assert_only_loopback(family)
         send()
         assert "Traceback" not in command.communicate(timeout=120)[1] and command.returncode == expected_code
-        _, alive = psutil.wait_procs(family, timeout=10)
-        assert not [process for process in alive if is_alive(process)]
+        assert_all_end(family)
 
     try:
         command = start()

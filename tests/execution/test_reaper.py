@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from harness.execution import reaper
+from support import assert_all_end, is_alive
+
+# The shell ends at once, so no ancestry leads from the owner to the sleeper.
+OWNER = """
+import subprocess, sys
+from harness.execution import reaper
+
+def orphan():
+    return int(subprocess.check_output("sleep 120 >/dev/null 2>&1 & echo $!", shell=True))
+
+with reaper.watching() as mark:
+    with reaper.marking(mark):
+        helper = orphan()
+    print(helper, orphan(), flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("killed", [True, False], ids=["SIGKILL", "end of the block"])
+def test_an_orphaned_helper_ends_with_its_owner_and_a_bystander_does_not(killed):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", OWNER], **pipes) as owner:
+        helper, bystander = (psutil.Process(int(word)) for word in owner.stdout.readline().split())
+        assert is_alive(helper)
+        if killed:
+            owner.kill()
+        # The reaper holds the same output, so this also waits for it.
+        owner.communicate(timeout=60)
+    assert_all_end([helper])
+    assert is_alive(bystander)
+    bystander.kill()
+
+
+def test_marking_takes_back_only_what_it_added(monkeypatch):
+    monkeypatch.setenv("THE_USERS", "theirs")
+    monkeypatch.setenv("THE_LIBRARYS", "before")
+    with reaper.marking({"THE_MARK": "1", "THE_USERS": "1"}):
+        assert os.environ["THE_MARK"] == "1"
+        os.environ["THE_LIBRARYS"] = "after"
+    assert "THE_MARK" not in os.environ
+    assert (os.environ["THE_USERS"], os.environ["THE_LIBRARYS"]) == ("theirs", "after")
