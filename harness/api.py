@@ -11,8 +11,8 @@ from harness.execution.runner import Outcome, execute, open_searches, preview, t
 from harness.execution.search import Search, SearchSettings
 from harness.execution.store import Store
 from harness.reporting.leaderboard import rows_frame
+from harness.settings import as_list
 from harness.suites.plan import Plan, make_plan
-from harness.suites.schema import as_list
 
 
 class Work:

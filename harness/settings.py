@@ -29,3 +29,10 @@ class Settings(BaseModel):
                 for problem in error.errors()
             ]
             raise InputError(f"Bad setting of {owner}: {'; '.join(problems)}") from None
+
+
+def as_list(value: Any) -> list[Any]:
+    """An argument that takes nothing, one value or several."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple | set) else [value]

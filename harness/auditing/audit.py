@@ -13,12 +13,11 @@ from harness.auditing.lists import exported_split, read_lists
 from harness.data.groups import GROUP_NAMES, MIN_GROUP_SIZE
 from harness.data.loading import load_log
 from harness.data.log import Log
-from harness.data.spec import ReadSettings
 from harness.errors import InputError, unknown_name
 from harness.tasks.ranking.heldout import PADDING
 from harness.tasks.ranking.metrics import LIST_LENGTH, score_lists
 from harness.tasks.ranking.prepared import RankingData, prepare, training_data
-from harness.tasks.ranking.settings import RankingSettings
+from harness.tasks.ranking.settings import RankingSettings, separate_reading
 from harness.tasks.ranking.split import order_events
 
 WHOLE_LOG = "none"
@@ -64,11 +63,8 @@ def audit(
     if k < 1:
         raise InputError(f"--k must be at least 1, not {k}.")
     entries, notes = read_lists(lists, list_columns)
-    given = dict(settings or {})
-    for key in given.keys() - ReadSettings.model_fields.keys() - RankingSettings.model_fields.keys():
-        raise unknown_name("setting", key, ReadSettings.model_fields | RankingSettings.model_fields)
-    reading = {key: given.pop(key) for key in ReadSettings.model_fields if key in given}
-    log = load_log(dataset, ReadSettings.parse(reading, "the data"))
+    reading, given = separate_reading(settings or {})
+    log = load_log(dataset, reading)
     given = {
         **exported_split(lists),
         **given,

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from harness.cli.options import Columns, Encoding, Protocol, Sep, SetValues, TimeFormat, parse_assignments
-from harness.errors import InputError, unknown_name
+from harness.errors import InputError
 
 app = typer.Typer(help="Look at a data set, or download one.", no_args_is_help=True)
 
@@ -27,9 +27,8 @@ def show(
 ) -> None:
     """Count a data set's rows, users and items, and show its split, snapshots and item groups."""
     from harness.data.loading import load_log
-    from harness.data.spec import ReadSettings
     from harness.data.summary import describe_log
-    from harness.tasks.ranking.settings import RankingSettings
+    from harness.tasks.ranking.settings import RankingSettings, separate_reading
     from harness.tasks.ranking.summary import describe_split
 
     flags = {
@@ -42,14 +41,10 @@ def show(
     values = parse_assignments(assignments) | {
         key: value for key, value in flags.items() if value is not None
     }
-    known = ReadSettings.model_fields | RankingSettings.model_fields
-    for key in values:
-        if key not in known:
-            raise unknown_name("setting", key, known)
-    reading = {key: values.pop(key) for key in ReadSettings.model_fields if key in values}
-    ranking = RankingSettings.parse(values, "the split")
+    reading, split = separate_reading(values)
+    ranking = RankingSettings.parse(split, "the split")
 
-    log = load_log(source, ReadSettings.parse(reading, "the reader"))
+    log = load_log(source, reading)
     facts = {"name": log.name, **describe_log(log), "split": None, "not_split_because": None}
     try:
         facts["split"] = describe_split(log, ranking)

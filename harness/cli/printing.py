@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Column, Table
 
+from harness.text import printable
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -29,4 +31,4 @@ def print_frame(frame: pd.DataFrame, title: str | None = None) -> None:
 def _text(value: Any) -> str:
     if isinstance(value, float):
         return "-" if value != value else f"{value:.4g}"
-    return "".join(character if character.isprintable() else "?" for character in str(value))
+    return printable(str(value))

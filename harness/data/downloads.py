@@ -24,6 +24,10 @@ def data_folder() -> Path:
     return Path(os.environ.get("HARNESS_DATA_DIR") or cache_folder()).expanduser()
 
 
+def is_offline() -> bool:
+    return os.environ.get("HARNESS_OFFLINE", "") not in ("", "0")
+
+
 def fetch(name: str) -> Path:
     """The log file of a named data set, downloaded and unpacked if need be."""
     if name not in NAMED_SETS:
@@ -54,7 +58,7 @@ def find_named(named: NamedSet) -> Path | None:
 
 
 def _download(named: NamedSet) -> Path:
-    if os.environ.get("HARNESS_OFFLINE", "") not in ("", "0"):
+    if is_offline():
         raise unavailable(named, "HARNESS_OFFLINE is set")
     import pooch
 

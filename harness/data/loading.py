@@ -19,11 +19,10 @@ from harness.data.log import Log
 from harness.data.named import DEMO, NAMED_SETS, NamedSet
 from harness.data.pruning import drop_repeats, keep_core
 from harness.data.records import open_frame
-from harness.data.spec import ReadSettings
+from harness.data.spec import FILTERS, ReadSettings
 from harness.data.tables import open_table
 from harness.errors import InputError, unknown_name
 
-_FILTERS = {"start", "end", "min_rating", "k_core"}
 # The papers' data, known by its number of events and its fingerprint wherever it lies.
 _PUBLISHED = {479_761: ("4cc24a705b78a0cd", "movielens"), 100_000: ("a4b3be5f7fb2e0a2", "ml-100k")}
 
@@ -100,7 +99,7 @@ def _load_path(path: Path, settings: ReadSettings) -> Log:
 
 def _load_named(named: NamedSet, given: ReadSettings) -> Log:
     # Its layout is fixed, so --columns and the like are meant for another file of the same command.
-    overrides = given.model_dump(include=_FILTERS, exclude_none=True)
+    overrides = given.model_dump(include=FILTERS, exclude_none=True)
     settings = ReadSettings.parse(named.defaults.model_dump() | overrides, named.name)
     path = fetch(named.name)
 

@@ -14,6 +14,8 @@ TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "days": 86_400 * 10
 """Nanoseconds in each unit."""
 SPREADSHEET = "spreadsheet"
 """The time format of days since 30 December 1899."""
+FILTERS = {"start", "end", "min_rating", "k_core"}
+"""The settings that choose events. The others describe a file's layout."""
 _UNIT_WORDS = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 _SEPARATOR_WORDS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.data.downloads import cache_folder
+from harness.data.downloads import cache_folder, is_offline
 from harness.errors import InputError
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -42,7 +42,7 @@ def _load_model() -> Any:
     # Without local_files_only, even a model that is on this machine is looked up on the hub.
     with suppress(OSError, ValueError):
         return SentenceTransformer(MODEL, device="cpu", local_files_only=True)
-    if os.environ.get("HARNESS_OFFLINE", "") not in ("", "0"):
+    if is_offline():
         raise _unavailable("HARNESS_OFFLINE is set")
     print(f"Downloading {MODEL} (90 MB) from Hugging Face.", file=sys.stderr)
     try:

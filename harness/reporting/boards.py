@@ -8,6 +8,7 @@ from harness.errors import InputError, unknown_name
 from harness.execution.rows import Row, group_by, read_rows
 from harness.execution.store import Store
 from harness.results import Record
+from harness.settings import as_list
 from harness.tasks.directions import direction
 
 Names = str | Sequence[str] | None
@@ -113,10 +114,6 @@ def select_rows(
     if not chosen:
         raise InputError(f"No result in {store.folder} passes all of these filters. Drop one of them.")
     return chosen
-
-
-def as_list(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or [])
 
 
 def _spelling(kind: str, name: str, known: set[str]) -> str:

@@ -13,8 +13,9 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
 from harness.execution.rows import Row
-from harness.reporting.grids import metric_title, printable
+from harness.reporting.grids import metric_title
 from harness.tasks.directions import direction
+from harness.text import printable
 
 WIDTH = 8.5
 """Inches."""

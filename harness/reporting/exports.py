@@ -10,8 +10,9 @@ import pandas as pd
 
 from harness.execution.rows import Row
 from harness.reporting.comparisons import TOP_MARK
-from harness.reporting.grids import DASH, Cell, Grid, Section, printable
+from harness.reporting.grids import DASH, Cell, Grid, Section
 from harness.reporting.leaderboard import describe_row
+from harness.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _LATEX = {

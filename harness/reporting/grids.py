@@ -78,8 +78,3 @@ def metric_title(metric: str, prefix: str = "") -> str:
 
 def metric_header(metric: str, prefix: str = "") -> str:
     return metric_title(metric, prefix) + ARROWS[direction(metric)]
-
-
-def printable(text: str) -> str:
-    """Line breaks and terminal escapes in a name, spelt out."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from harness.execution.rows import Row
 from harness.execution.store import Store
-from harness.reporting.boards import Board, Names, as_list, check_metrics, make_boards, select_rows
+from harness.reporting.boards import Board, Names, check_metrics, make_boards, select_rows
 from harness.reporting.comparisons import BEST
 from harness.reporting.contrasts import compare_boards, comparison_frame
+from harness.settings import as_list
 
 
 def leaderboard(

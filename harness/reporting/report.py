@@ -21,12 +21,13 @@ from harness.reporting.comparisons import Evidence
 from harness.reporting.contrasts import comparison_section
 from harness.reporting.curve_figures import curve_figures
 from harness.reporting.drawing import STYLE, Drawing, add_heading
-from harness.reporting.grids import Section, printable
+from harness.reporting.grids import Section
 from harness.reporting.methodology import method_paragraph
 from harness.reporting.published import ASSETS, has_published, published_section
 from harness.reporting.search_figures import search_figure
 from harness.reporting.standings import standings
 from harness.reporting.suite_figures import SWEEP_KINDS, suite_figures
+from harness.text import printable
 
 FIGURE_FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"
 

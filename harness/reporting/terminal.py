@@ -9,8 +9,9 @@ from rich.text import Text
 from harness.execution.rows import Row
 from harness.execution.store import Store
 from harness.reporting.boards import make_boards
-from harness.reporting.grids import Cell, Grid, Section, printable
+from harness.reporting.grids import Cell, Grid, Section
 from harness.reporting.standings import standings
+from harness.text import printable
 
 PIPED_WIDTH = 80
 NARROWEST_LABEL = 14

@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from harness.errors import InputError, unknown_name
-from harness.settings import Settings
+from harness.settings import Settings, as_list
 
 FOLDER = Path(__file__).parent
 MAX_REPEATS = 1000
@@ -91,12 +91,6 @@ class Skip(BaseModel):
     protocol: str
     model: str
     reason: str
-
-
-def as_list(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def suite_names() -> list[str]:

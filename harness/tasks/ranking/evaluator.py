@@ -8,6 +8,7 @@ from torch import Tensor
 from harness.data.groups import T2H
 from harness.errors import Diverged
 from harness.tasks.base import Evaluation
+from harness.tasks.embeddings import embedding_tables
 from harness.tasks.ranking.heldout import PADDING, HeldOut
 from harness.tasks.ranking.metrics import LIST_LENGTH, score_lists
 from harness.tasks.ranking.prepared import RankingData
@@ -53,14 +54,7 @@ class RankingEvaluator:
         outputs = {"lists": pd.DataFrame({"user": users, "item": items, "rank": places + 1})}
         # Parquet keeps this, so that an audit of the file uses the split that the lists were made for.
         outputs["lists"].attrs["split"] = data.settings.model_dump(mode="json")
-        if (embeddings := scorer.embeddings()) is not None:
-            for side, ids, vectors in zip(
-                ("user", "item"), (data.user_ids, data.item_ids), embeddings, strict=True
-            ):
-                table = pd.DataFrame(vectors.detach().cpu().numpy().copy()).add_prefix("dim_")
-                table.insert(0, side, ids)
-                outputs[f"{side}_embeddings"] = table
-        return outputs
+        return outputs | embedding_tables(scorer.embeddings(), data.user_ids, data.item_ids)
 
     @torch.no_grad()
     def rank(self, scorer: Scorer, part: HeldOut, modes: list[str]) -> dict[str, np.ndarray]:

@@ -1,10 +1,13 @@
 """Settings of the ranking task: the split, the snapshots and the item groups."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from harness.data.log import Log
+from harness.data.spec import ReadSettings
+from harness.errors import unknown_name
 from harness.settings import Settings
 
 MAX_SNAPSHOTS = 1000
@@ -48,3 +51,14 @@ class FairSettings(Settings):
     """The weight of L_fair against the link loss. FairDGE weights the two equally."""
     fair_groups: Literal["trend", "degree"] = "trend"
     """Close the gap between T2H and SfH items, or between head and tail items."""
+
+
+def separate_reading(values: Mapping[str, Any]) -> tuple[ReadSettings, dict[str, Any]]:
+    """For a command without models: the reader's settings, and the values that are left for the split."""
+    known = ReadSettings.model_fields | RankingSettings.model_fields
+    for key in values:
+        if key not in known:
+            raise unknown_name("setting", key, known)
+    split = dict(values)
+    reading = {key: split.pop(key) for key in ReadSettings.model_fields if key in split}
+    return ReadSettings.parse(reading, "the data"), split

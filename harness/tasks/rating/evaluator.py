@@ -8,6 +8,7 @@ import torch
 
 from harness.errors import Diverged
 from harness.tasks.base import Evaluation
+from harness.tasks.embeddings import embedding_tables
 from harness.tasks.rating import metrics
 from harness.tasks.rating.prepared import RatingData, class_name, group_labels
 from harness.tasks.rating.resampling import PROBABILITY
@@ -42,14 +43,7 @@ class RatingEvaluator:
         predictions = self._details(self._probabilities(scorer, self._test_pairs))
         predictions.insert(1, "item", data.item_ids[data.test.items])
         outputs = {"predictions": predictions}
-        if (embeddings := scorer.embeddings()) is not None:
-            for side, ids, vectors in zip(
-                ("user", "item"), (data.user_ids, data.item_ids), embeddings, strict=True
-            ):
-                table = pd.DataFrame(vectors.numpy(force=True).copy()).add_prefix("dim_")
-                table.insert(0, side, ids)
-                outputs[f"{side}_embeddings"] = table
-        return outputs
+        return outputs | embedding_tables(scorer.embeddings(), data.user_ids, data.item_ids)
 
     def _probabilities(self, scorer: RatingScorer, pairs: Pairs) -> np.ndarray:
         logits, expected = scorer.logits(pairs), (len(pairs), len(self.data.classes))
