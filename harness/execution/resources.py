@@ -16,6 +16,8 @@ WORKER_MEMORY = GIB // 2
 """A worker with torch imported, before any training."""
 UNKNOWN_GPU_MEMORY = 16 * GIB
 GPU_SHARES = (0.125, 0.25, 0.5, 1.0)
+GPU_HEADROOM = 2
+"""A trial's share of a GPU holds this many times its memory estimate."""
 
 Node = Mapping[str, float]
 
@@ -94,4 +96,4 @@ def _default_gpu_share(needed: int, resources: Resources) -> float:
         (torch.cuda.get_device_properties(index).total_memory for index in local), default=UNKNOWN_GPU_MEMORY
     )
     # Each process also holds a CUDA context and the allocator's cache.
-    return next((share for share in GPU_SHARES if share * capacity >= GIB + 2 * needed), 1.0)
+    return next((share for share in GPU_SHARES if share * capacity >= GIB + GPU_HEADROOM * needed), 1.0)

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from harness.tasks.ranking.scorer import Pairs, Scorer
 
+GATHERED_VALUES = 2**24
+"""Where rows have to be gathered, as on a GPU, a block of pairs holds this many values a side."""
+
 
 class DotScorer(Scorer):
     """Logit = scale · (user vector · item vector) + the two biases, if given."""
@@ -43,11 +46,8 @@ def distance_scorer(users: Tensor, items: Tensor, radius: float, temperature: fl
 
 
 def pair_products(users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
-    """Each pair's dot product. On a CPU the two pairs-by-width tables are never built."""
-    # torch's sampled product refuses more pairs than the score table has cells.
-    if users.is_cpu and len(pairs.items) <= len(users) * len(items):
-        return _PairProducts.apply(users, items, pairs)
-    return (users[pairs.users] * items[pairs.items]).sum(dim=1)
+    """Each pair's dot product, without keeping two pairs-by-width tables for the backward pass."""
+    return _PairProducts.apply(users, items, pairs)
 
 
 class _PairProducts(torch.autograd.Function):
@@ -55,15 +55,10 @@ class _PairProducts(torch.autograd.Function):
     def forward(context: Any, users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
         context.save_for_backward(users, items)
         context.pairs = pairs
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR tensors are "in beta"
-            pattern = torch.sparse_csr_tensor(
-                pairs.by_user.starts,
-                pairs.items,
-                users.new_zeros(len(pairs.items)),
-                (len(users), len(items)),
-                check_invariants=False,
-            )
-        return torch.sparse.sampled_addmm(pattern, users.contiguous(), items.contiguous().T).values()
+        # torch's sampled product refuses more pairs than the score table has cells.
+        if users.is_cpu and len(pairs.items) <= len(users) * len(items):
+            return _sampled_products(users, items, pairs)
+        return _gathered_products(users, items, pairs)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
@@ -71,3 +66,21 @@ class _PairProducts(torch.autograd.Function):
         by_user, by_item = context.pairs.by_user, context.pairs.by_item
         gradient = gradient.contiguous()
         return by_user.multiply(gradient, items), by_item.multiply(by_item.arrange(gradient), users), None
+
+
+def _sampled_products(users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR tensors are "in beta"
+        pattern = torch.sparse_csr_tensor(
+            pairs.by_user.starts,
+            pairs.items,
+            users.new_zeros(len(pairs.items)),
+            (len(users), len(items)),
+            check_invariants=False,
+        )
+    return torch.sparse.sampled_addmm(pattern, users.contiguous(), items.contiguous().T).values()
+
+
+def _gathered_products(users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
+    size = max(1, GATHERED_VALUES // users.shape[1])
+    blocks = zip(pairs.users.split(size), pairs.items.split(size), strict=True)
+    return torch.cat([users[rows].mul_(items[columns]).sum(dim=1) for rows, columns in blocks])

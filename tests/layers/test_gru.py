@@ -76,10 +76,3 @@ def test_activations_past_the_limit_are_not_kept(monkeypatch):
     states = LastStateGRU(8, 2).over_vectors(torch.randn(3, 100, 8), nn.Linear(8, 8))
     cells = [cell for tape in states.grad_fn.tapes.values() for step in tape for cell in step]
     assert 15_000 < sum(tensor.nbytes for cell in cells for tensor in cell) <= 25_000
-
-
-def test_other_devices_run_the_stock_module():
-    with torch.device("meta"):
-        gru = LastStateGRU(4, 2)
-        assert gru.over_vectors(torch.empty(3, 9, 4), nn.Linear(4, 4)).shape == (9, 4)
-        assert gru.over_scalars(ScalarSeries(torch.empty(9, 3))).shape == (9, 4)

@@ -1,0 +1,49 @@
+"""What test_devices.py runs in the process that has the simulated device."""
+
+from functools import cache
+
+import simulated_device
+from simulated_device import DEVICE, simulating
+
+from harness.data.generator import generate_log
+from harness.layers import decoder, gru_kernel
+from harness.method import find_method
+from harness.models import fairdge
+from harness.tasks.base import Variant, load_task
+from harness.trial import Dataset, Trial, run_trial
+
+
+def start_process():
+    simulated_device.register()
+    # Limits as small against this graph as the real ones are against a large graph.
+    decoder.GATHERED_VALUES, gru_kernel.KEPT_BYTES = 2**17, 2**21
+    fairdge.KEPT_BYTES = gru_kernel.KEPT_BYTES
+
+
+@cache
+def prepared(task_name):
+    """Dense enough that the CPU's way to draw negatives gives the same ones as the device's."""
+    task = load_task(task_name)
+    settings = {"protocol": "paper", "snapshots": 4} if task_name == "ranking" else {}
+    return task.prepare(generate_log(120, 300, 9000), task.SETTINGS(**settings))
+
+
+def run_on_both(name, settings):
+    method = find_method(name, settings | ({"epochs": 2} if find_method(name).trains else {}))
+    trial = Trial(Dataset("test", prepared(method.task)), method, repeat="identical", keep_outputs=True)
+    with simulating():
+        on_device = run_trial(trial, DEVICE)
+    return run_trial(trial), on_device
+
+
+def watch_second_epoch(name):
+    """The device's traffic, and the model's estimate of its memory."""
+    method = find_method(name)
+    data = prepared(method.task).training
+    with simulating() as traffic:
+        view = load_task(method.task).make_view(data, Variant(method.fair_settings), DEVICE)
+        model = method.build(view).to(DEVICE)
+        model.train_epoch()
+        traffic.waits, traffic.host_work = [], []
+        model.train_epoch()
+    return traffic, method.model_class.memory(method.config, data)
