@@ -1,9 +1,10 @@
 """The trials that are still to run. A stored result answers a trial at once, which is all of resume."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
+from harness.execution.progress import Kind, kind_of
 from harness.execution.store import Store
 from harness.results import Record, Result
 from harness.trial import Trial
@@ -27,6 +28,15 @@ def reusable(store: Store, trial: Trial) -> Record | None:
     return None if trial.keep_outputs and not record.outputs and not record.failed else record
 
 
+def _taking_turns(trials: deque[Trial]) -> deque[Trial]:
+    """One trial of every model first: a stopped run still has every row, and the time estimate is sound."""
+    turns, places = Counter[Kind](), {}
+    for trial in trials:
+        turns[kind_of(trial)] += 1
+        places[trial.key] = (trial.stage == "final", trial.seed, turns[kind_of(trial)])
+    return deque(sorted(trials, key=lambda trial: places[trial.key]))
+
+
 class Backlog:
     def __init__(self, store: Store, jobs: Iterable[Job]) -> None:
         self.store = store
@@ -36,8 +46,7 @@ class Backlog:
         self._waiting: dict[str, list[_Waiting]] = defaultdict(list)
         for job in jobs:
             self._advance(job, None)
-        # One seed of every model first: a stopped run still has every row, and the time estimate is sound.
-        self.pending = deque(sorted(self.pending, key=lambda trial: (trial.stage == "final", trial.seed)))
+        self.pending = _taking_turns(self.pending)
 
     @property
     def is_finished(self) -> bool:

@@ -70,6 +70,12 @@ def test_a_stopped_or_extended_search_equals_an_uninterrupted_one(tmp_path):
     assert not again and len(work.store.searches()[0].candidates) == 14
 
 
+def test_the_searches_of_several_models_take_turns(tmp_path):
+    models = ["itemknn", "ease", "mf"]
+    _, ran = run_without_ray(tmp_path, limit=3, **SEARCH | {"model": models, "tune": 4})
+    assert {trial.method.name for trial in ran} == set(models)
+
+
 def test_the_best_file_is_a_suite_of_the_same_trials(tmp_path):
     EVENTS.to_csv(tmp_path / "log.csv", index=False)
     options = SEARCH | {"dataset": tmp_path / "log.csv", "trials": 3}
