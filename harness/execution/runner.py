@@ -135,19 +135,27 @@ def _job(plan: Plan, row: PlannedRow, search: Search | None, store: Store) -> Jo
     if search is not None:
         store.add_to_suite(SuiteRecord(name=plan.suite.name, searches=[search.record.id]))
         yield from _search_and_save(search, store)
+        trials = _select(plan, search, store)
         search_files.save_study(store, search)
-        if (chosen := search.chosen()) is None:
+        if not trials:
             logger.warning("Every search trial of %s on %s failed.", row.method.name, row.dataset.name)
             return
-        trials = plan.repeats(row, search.method(chosen.settings))
-        keys = [trial.key for trial in trials]
-        search.record.selections = [Selection(budget=search.settings.trials, number=chosen.number, keys=keys)]
-        search_files.save_search(store, search)
-        search_files.save_best(store, search, chosen, plan.suite)
     keys = [trial.key for trial in trials]
     plots = [Plot(kind=row.entry.plot, setting=_swept(row), keys=keys)] if row.entry.plot else []
     store.add_to_suite(SuiteRecord(name=plan.suite.name, keys=keys, plots=plots))
     yield trials
+
+
+def _select(plan: Plan, search: Search, store: Store) -> list[Trial]:
+    """Record a finished search's choice and return its repeats, of which there are none if all failed."""
+    if (chosen := search.chosen()) is None:
+        return []
+    trials = plan.repeats(search.row, search.method(chosen.settings))
+    keys = [trial.key for trial in trials]
+    search.record.selections = [Selection(budget=search.settings.trials, number=chosen.number, keys=keys)]
+    search_files.save_search(store, search)
+    search_files.save_best(store, search, chosen, plan.suite)
+    return trials
 
 
 def _swept(row: PlannedRow) -> str | None:

@@ -28,9 +28,11 @@ def save_search(store: Store, search: Search) -> None:
 
 
 def save_study(store: Store, search: Search) -> None:
-    """An SQLite copy for Optuna's own tools."""
+    """An SQLite copy for Optuna's own tools. One that is up to date stays, with whatever they have added."""
     path, stored = store.search_folder(search.record.id) / "optuna.db", store.search(search.record.id)
     if stored is None or stored.candidates != search.record.candidates:
+        return
+    if path.exists() and path.stat().st_mtime_ns > path.with_name("search.json").stat().st_mtime_ns:
         return
     with store.scratch() as draft:
         storage = optuna.storages.RDBStorage(sqlite_uri(draft))

@@ -70,6 +70,17 @@ def test_a_stopped_or_extended_search_equals_an_uninterrupted_one(tmp_path):
     assert not again and len(work.store.searches()[0].candidates) == 14
 
 
+def test_the_study_is_rewritten_only_when_the_search_has_changed(tmp_path):
+    def study(trials):
+        found, _ = search(tmp_path, trials=trials)
+        path = tmp_path / "searches" / found.record.id / "optuna.db"
+        return optuna.load_study(study_name=None, storage=f"sqlite:///{path}")
+
+    study(2).set_user_attr("note", "mine")
+    assert study(2).user_attrs["note"] == "mine"
+    assert len(study(3).trials) == 3
+
+
 def test_the_searches_of_several_models_take_turns(tmp_path):
     models = ["itemknn", "ease", "mf"]
     _, ran = run_without_ray(tmp_path, limit=3, **SEARCH | {"model": models, "tune": 4})
