@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import torch
-from timing import cpu_seconds
+from timing import side_by_side
 
 from harness.allocator import keep_freed_memory
 from harness.data.generator import generate_log
@@ -24,6 +24,7 @@ from harness.training import evaluating
 
 USERS, ITEMS, EDGES, SNAPSHOTS = 16_701, 20_823, 1_084_781, 15
 DIVISORS = (10, 3, 1)
+ROUNDS = 3
 LIMIT_GB = 4
 
 
@@ -35,13 +36,12 @@ def generate(divisor):
 
 
 def train_and_rank(name, data):
-    """The second epoch's CPU seconds, and the process's peak GB after ranking the full catalogue."""
+    """An epoch's CPU seconds, and the process's peak GB after ranking the full catalogue."""
     torch.set_num_threads(1)
     keep_freed_memory()
     torch.manual_seed(0)
     model, device = find_method(name).build(RankingView(data.training)), torch.device("cpu")
-    model.train_epoch()
-    seconds = cpu_seconds(model.train_epoch)
+    (seconds,) = side_by_side(model.train_epoch, rounds=ROUNDS)
     with evaluating(model, device) as scorer:
         RankingEvaluator(data, device).rank(scorer, data.valid, ["full"])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -60,14 +60,15 @@ def main():
     graphs = [generate(divisor) for divisor in DIVISORS]
     for data in graphs:
         print(f"{data.training.n_vertices:,} vertices, {data.training.n_edges:,} edges")
-    print("model, then seconds an epoch and peak GB on each graph", flush=True)
+    print("model, then seconds an epoch and peak GB on each graph, then the growth of the time", flush=True)
     too_large = []
     for name in names:
         figures = []
         for data in graphs:
             with ProcessPoolExecutor(1, mp_context=context) as process:
                 figures.append(process.submit(train_and_rank, name, data).result())
-        print(f"{name:18}", *(f"{seconds:8.3f} s {peak:5.2f} GB" for seconds, peak in figures), flush=True)
+        cells = (f"{seconds:8.3f} s {peak:5.2f} GB" for seconds, peak in figures)
+        print(f"{name:18}", *cells, f"{figures[-1][0] / figures[0][0]:6.1f}", flush=True)
         if figures[-1][1] > LIMIT_GB:
             too_large.append(name)
     print(f"Over {LIMIT_GB} GB: {', '.join(too_large) or 'none'}")
