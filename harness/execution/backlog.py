@@ -43,6 +43,8 @@ class Backlog:
         self.pending: deque[Trial] = deque()
         self.ended: dict[str, Record] = {}
         self.reused = 0
+        self.unended = Counter[Kind]()
+        """The trials that are pending or running."""
         self._waiting: dict[str, list[_Waiting]] = defaultdict(list)
         for job in jobs:
             self._advance(job, None)
@@ -55,6 +57,7 @@ class Backlog:
     def finish(self, result: Result) -> None:
         self.store.save(result)
         self.ended[result.record.key] = result.record
+        self.unended[result.record.dataset, result.record.model] -= 1
         for waiting in self._waiting.pop(result.record.key):
             waiting.missing -= 1
             if not waiting.missing:
@@ -80,6 +83,7 @@ class Backlog:
                     continue
                 # A search cannot go on until its batch ends, so its trials go first.
                 (self.pending.appendleft if trial.stage == "search" else self.pending.append)(trial)
+                self.unended[kind_of(trial)] += 1
             self._waiting[trial.key].append(waiting)
             waiting.missing += 1
         return waiting.missing

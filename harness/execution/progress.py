@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import timedelta
 from types import TracebackType
 from typing import Self
@@ -25,8 +26,10 @@ def kind_of(trial: Trial) -> Kind:
 class Progress:
     """A bar on a terminal, and a line a trial in a log file."""
 
-    def __init__(self, to_run: Counter[Kind], workers: int) -> None:
-        self.left, self.workers, self.total = to_run, workers, to_run.total()
+    def __init__(self, count_left: Callable[[], Counter[Kind]], workers: int) -> None:
+        self.count_left, self.workers = count_left, workers
+        self.left = count_left()
+        self.total = self.left.total()
         self.done = 0
         self.durations: dict[Kind, list[float]] = defaultdict(list)
         self.running: dict[str, tuple[str, float]] = {}
@@ -65,7 +68,7 @@ class Progress:
         seconds = record.seconds.get("total", 0.0)
         del self.running[trial.key]
         self.done += 1
-        self.left -= Counter([kind_of(trial)])
+        self.left = self.count_left()
         self.durations[kind_of(trial)].append(seconds)
         self.total = self.done + self.left.total()
         self.expected_end = time.monotonic() + self._seconds_left()

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from harness.errors import InputError
@@ -178,18 +179,19 @@ def _run(plan: Plan, searches: dict[int, Search], backlog: Backlog, resources: R
     from harness.execution.cluster import connect
     from harness.execution.tuner import run_on_ray
 
-    to_run = _count_missing(plan, searches, backlog)
+    count_left = partial(count_missing, plan, searches, backlog)
     where = f"Joining Ray at {resources.address}" if resources.address else "Starting Ray"
-    logger.info("%d trials to run, %d already done. %s.", to_run.total(), backlog.reused, where)
+    logger.info("%d trials to run, %d already done. %s.", count_left().total(), backlog.reused, where)
     datasets = list(dict.fromkeys(row.dataset for row in plan.rows))
     with connect(resources.address) as nodes:
         allocation = allocate(resources, nodes, _largest(plan))
-        with Progress(to_run, allocation.workers) as progress:
+        with Progress(count_left, allocation.workers) as progress:
             run_on_ray(backlog, datasets, allocation, progress)
 
 
-def _count_missing(plan: Plan, searches: dict[int, Search], backlog: Backlog) -> Counter[Kind]:
-    missing = Counter(map(kind_of, backlog.pending))
+def count_missing(plan: Plan, searches: dict[int, Search], backlog: Backlog) -> Counter[Kind]:
+    """At most this many. The store may hold the trials that a search has yet to propose or choose."""
+    missing = +backlog.unended
     for search in searches.values():
         if left := search.settings.trials - len(search.record.candidates):
             unasked = max(0, left - search.settings.batch_size) * search.settings.trial_seeds

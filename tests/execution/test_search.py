@@ -7,6 +7,7 @@ from harness.errors import InputError
 from harness.execution.manifests import Candidate
 from harness.execution.objectives import choose
 from harness.execution.rows import read_rows
+from harness.execution.runner import count_missing, make_backlog
 from harness.execution.search_files import best_file
 from harness.trial import Trial, run_trial
 from support import run_without_ray, write_model
@@ -79,6 +80,15 @@ def test_the_study_is_rewritten_only_when_the_search_has_changed(tmp_path):
     study(2).set_user_attr("note", "mine")
     assert study(2).user_attrs["note"] == "mine"
     assert len(study(3).trials) == 3
+
+
+def test_the_trials_left_reach_zero_when_a_search_chooses_stored_repeats(tmp_path):
+    run_without_ray(tmp_path, **SEARCH)
+    work = Work(out=tmp_path, **SEARCH, tune=1)
+    backlog = make_backlog(work.plan, work.searches, work.store)
+    assert count_missing(work.plan, work.searches, backlog).total() == 3
+    backlog.finish(run_trial(backlog.pending.popleft()))
+    assert backlog.is_finished and count_missing(work.plan, work.searches, backlog).total() == 0
 
 
 def test_the_searches_of_several_models_take_turns(tmp_path):
