@@ -24,7 +24,7 @@ from harness.data.tables import open_table
 from harness.errors import InputError, unknown_name
 
 # The papers' data, known by its number of events and its fingerprint wherever it lies.
-_PUBLISHED = {479_761: ("4cc24a705b78a0cd", "movielens"), 100_000: ("a4b3be5f7fb2e0a2", "ml-100k")}
+_PUBLISHED = {477_419: ("3a8e5ad6c903ee6d", "movielens"), 100_000: ("a4b3be5f7fb2e0a2", "ml-100k")}
 
 
 def load_log(source: Any, settings: ReadSettings | None = None, *, name: str | None = None) -> Log:

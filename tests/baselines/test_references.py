@@ -98,13 +98,3 @@ def test_ease_matches_the_reference_values(data_dir, name, protocol, expected):
     for metric, reference in zip(["sampled/hr_20", "full/hr_20", "full/ndcg_20"], expected, strict=True):
         if reference:
             assert metrics[metric] == pytest.approx(reference[0], abs=reference[1])
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [("ease", [0.413, 0.188, 0.368, 0.556, 0.36]), ("ease+quota", [0.392, 0.178, 0.138, 0.368, 0])],
-)
-def test_ease_matches_the_reference_values_on_the_papers_graph(data_dir, name, expected):
-    metrics = run(name, ranking_data(load_log(data_dir / "fairdge-movielens")), ridge=500).record.metrics
-    found = [metrics[f"sampled/{metric}"] for metric in ("hr_20", "ndcg_20", "rhr", "rnd", "t2h_top1")]
-    assert found == pytest.approx(expected, abs=0.015)

@@ -8,7 +8,7 @@ COUNTS = {
     "ml-100k": (100_000, 100_000, 943, 1_682),
     "ml-1m-recent": (200_042, 200_042, 1_783, 3_511),
     "amazon-grocery": (121_892, 121_892, 14_681, 8_687),
-    "fairdge-movielens": (479_761, 479_761, 2_342, 5_579),
+    "fairdge-movielens": (477_419, 477_419, 2_342, 5_579),
     "formats/amazon-2014.csv": (3_000, 3_000, 2_962, 63),
     "formats/amazon-2014-saved-by-excel.csv": (100, 100, 100, 20),
     "formats/amazon-2018.csv": (546, 546, 535, 22),

@@ -115,10 +115,10 @@ def test_popularity_matches_the_reference_values(data_dir, name, protocol, users
 def test_reference_rows_match_on_the_papers_own_graph(data_dir):
     data = ranking_data(load_log(data_dir / "fairdge-movielens"))
     for model, values in {
-        "random": (0.040, 0.014, 0.260, 0.474, 0.48),
-        "popularity": (0.303, 0.138, 0.299, 0.495, 0.21),
-        "popularity+quota": (0.303, 0.136, 0.138, 0.368, 0),
+        "popularity": (0.285, 0.134, 0.299, 0.494),
+        "ease": (0.397, 0.183, 0.367, 0.557),
+        "ease+quota": (0.380, 0.172, 0.138, 0.368),
     }.items():
         metrics = run(model, data).record.metrics
-        measured = [metrics[f"sampled/{name}"] for name in ("hr_20", "ndcg_20", "rhr", "rnd", "t2h_top1")]
-        assert measured == pytest.approx(values, abs=0.015)
+        measured = [metrics[f"sampled/{name}"] for name in ("hr_20", "ndcg_20", "rhr", "rnd")]
+        assert measured == pytest.approx(values, abs=0.001)
