@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import rrelu
 
 from harness.errors import ImpossiblePairing
+from harness.kernels.linear import linear
 from harness.layers import pyg_temporal
-from harness.layers.linear import linear
 from harness.model import Encoder, EncoderConfig
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.view import RankingView

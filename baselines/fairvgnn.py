@@ -9,10 +9,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import gumbel_softmax
 
+from harness.kernels.linear import linear
 from harness.layers.dense import Dense
 from harness.layers.discriminator import GroupDiscriminator
 from harness.layers.gcn import GraphConvolution
-from harness.layers.linear import linear
 from harness.model import Encoder, EncoderConfig, Losses, Pairs, Scorer, adam
 from harness.tasks.ranking.view import RankingView
 

@@ -13,12 +13,12 @@ import torch
 from epochs import load
 from timing import speed_up
 
-from harness import allocator
 from harness.errors import InputError
-from harness.method import find_method
+from harness.kernels import allocator
+from harness.methods.method import find_method
 from harness.tasks.ranking.evaluator import RankingEvaluator
 from harness.tasks.ranking.view import RankingView
-from harness.training import evaluating
+from harness.trials.epochs import evaluating
 
 GOAL = 0.17
 SEEDS = 3

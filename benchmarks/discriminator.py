@@ -14,15 +14,15 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
 from torch.nn.utils.parametrizations import spectral_norm
 
-from harness.allocator import keep_freed_memory
 from harness.data.generator import generate_log
 from harness.data.loading import load_log
-from harness.method import find_method
+from harness.kernels.allocator import keep_freed_memory
+from harness.methods.method import find_method
 from harness.model import adam, take_step
 from harness.models.sp_ad import SPADConfig
 from harness.tasks.rating.prepared import prepare
 from harness.tasks.rating.settings import RatingSettings
-from harness.tasks.rating.training import TrainingData
+from harness.tasks.rating.training_data import TrainingData
 from harness.tasks.rating.view import RatingView
 
 TARGET = 6.0

@@ -7,8 +7,8 @@ from stock import StockFairDGE, StockGCN
 from timing import overhead, side_by_side, speed_up
 
 from harness.data.loading import load_log
-from harness.layers.linear import product
-from harness.method import find_method
+from harness.kernels.linear import product
+from harness.methods.method import find_method
 from harness.model import DotScorer
 from harness.tasks.ranking.evaluator import RankingEvaluator
 from harness.tasks.ranking.metrics import LIST_LENGTH

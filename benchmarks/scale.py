@@ -12,15 +12,15 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 from timing import side_by_side
 
-from harness.allocator import keep_freed_memory
 from harness.data.generator import generate_log
-from harness.method import find_method
-from harness.registry import BUILT_IN
+from harness.kernels.allocator import keep_freed_memory
+from harness.methods.method import find_method
+from harness.methods.registry import BUILT_IN
 from harness.tasks.ranking.evaluator import RankingEvaluator
 from harness.tasks.ranking.prepared import prepare
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.view import RankingView
-from harness.training import evaluating
+from harness.trials.epochs import evaluating
 
 USERS, ITEMS, EDGES, SNAPSHOTS = 16_701, 20_823, 1_084_781, 15
 DIVISORS = (10, 3, 1)

@@ -10,9 +10,9 @@ import sys
 
 import torch
 
-from harness.allocator import keep_freed_memory
 from harness.errors import InputError
-from harness.provenance import environment
+from harness.kernels.allocator import keep_freed_memory
+from harness.plugins.hashing import environment
 
 BENCHMARKS = {
     "fairdge-products": "epochs:fairdge_against_products",

@@ -11,9 +11,9 @@ import sys
 import tempfile
 import time
 
-from harness.execution.store import Store
+from harness.results.store import Store
 from harness.suites.plan import make_plan
-from harness.trial import Trial, run_trial
+from harness.trials.trial import Trial, run_trial
 
 
 def epochs_for(seconds: float) -> int:

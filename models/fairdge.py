@@ -12,13 +12,13 @@ from torch.nn.functional import cross_entropy
 
 from harness.data.groups import GROUP_NAMES
 from harness.errors import ImpossiblePairing
+from harness.kernels.gru import KEPT_BYTES, KEPT_WIDTHS
+from harness.kernels.linear import linear
 from harness.layers.gcn import TwoLayerGCN
-from harness.layers.gru_kernel import KEPT_BYTES, KEPT_WIDTHS
-from harness.layers.linear import linear
 from harness.model import Encoder, EncoderConfig, Losses, take_step
 from harness.models.fairdge_branches import DegreeTrend, StructuralEvolution
 from harness.models.fairdge_contrast import GroupContrast
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 OWN_BACKBONE = "gcn-gru"

@@ -6,11 +6,12 @@ import simulated_device
 from simulated_device import DEVICE, simulating
 
 from harness.data.generator import generate_log
-from harness.layers import decoder, gru_kernel
-from harness.method import find_method
+from harness.kernels import gru as gru_kernel
+from harness.layers import decoder
+from harness.methods.method import find_method
 from harness.models import fairdge
 from harness.tasks.base import Variant, load_task
-from harness.trial import Dataset, Trial, run_trial
+from harness.trials.trial import Dataset, Trial, run_trial
 
 
 def start_process():

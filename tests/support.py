@@ -11,11 +11,11 @@ import torch
 
 from harness.data.generator import generate_log
 from harness.data.log import Log
-from harness.method import find_method
+from harness.methods.method import find_method
 from harness.tasks.ranking.prepared import prepare
 from harness.tasks.ranking.settings import FairSettings, RankingSettings
 from harness.tasks.ranking.view import RankingView
-from harness.trial import Dataset, Trial, run_trial
+from harness.trials.trial import Dataset, Trial, run_trial
 
 
 def make_log(rows, **fields):
@@ -53,7 +53,7 @@ def run(name, prepared=None, seed=0, stage="final", repeat="seeds", **settings):
 
 def run_without_ray(out, limit=None, **options):
     """Carry out a command's backlog in this process. Returns the work and the trials that had to run."""
-    from harness.api import Work
+    from harness.api.running import Work
     from harness.execution.runner import make_backlog
 
     work = Work(out=out, **options)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.registry import BUILT_IN
+from harness.methods.registry import BUILT_IN
 from support import run, write_model
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "my_model.py"

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from harness.errors import ImpossiblePairing, InputError
-from harness.method import find_method
-from harness.provenance import PACKAGE, current_code_hash
+from harness.methods.method import find_method
+from harness.plugins.hashing import PACKAGE, current_code_hash
 from support import write_model
 
 PLAIN = "class Mine(Encoder):\n    def encode(self):\n        return self.ids * {}\n"
@@ -109,7 +109,9 @@ def test_reports_and_the_command_line_are_not_in_the_hash(tmp_path):
         for file in files:
             with (tmp_path / "harness" / file).open("a") as source:
                 source.write("# edited\n")
-        script = "from harness.provenance import code_hash; print(code_hash('ranking', ['baselines/gcn.py']))"
+        script = (
+            "from harness.plugins.hashing import code_hash; print(code_hash('ranking', ['baselines/gcn.py']))"
+        )
         return subprocess.run(
             [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
         ).stdout

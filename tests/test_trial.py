@@ -5,8 +5,8 @@ import sys
 import pandas as pd
 import pytest
 
-from harness.method import find_method
-from harness.trial import Dataset, Trial, run_trial
+from harness.methods.method import find_method
+from harness.trials.trial import Dataset, Trial, run_trial
 from support import run, small_data, write_model
 
 # Its scores are the validation items at one epoch, and the test items at another.

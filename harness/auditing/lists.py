@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from harness.data.names import ROLE_NAMES, normalise_name
-from harness.data.tables import format_suffix, read_table
+from harness.data.readers.tables import format_suffix, read_table
 from harness.errors import InputError
 
 USUAL_NAMES = {

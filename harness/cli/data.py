@@ -64,7 +64,7 @@ def show(
 @app.command()
 def fetch(name: Annotated[str, typer.Argument(metavar="NAME", help="A named data set.")]) -> None:
     """Download a named data set unless it is here already, and print the path of its log."""
-    from harness.data import downloads
+    from harness.data.named import downloads
 
     print(downloads.fetch(name))
 

@@ -40,9 +40,9 @@ def leaderboard(
     ] = None,
 ) -> None:
     """Rank the stored results, in one table for each data set and protocol."""
-    from harness.execution.store import Store
     from harness.reporting.leaderboard import read_boards
     from harness.reporting.views import show_comparison, show_published, show_standings
+    from harness.results.store import Store
 
     if published and (against is not None or metric):
         raise InputError("--published has its own columns. Use it without --against and --metric.")
@@ -58,11 +58,11 @@ def leaderboard(
 
 def report(out: Out = DEFAULT_OUT) -> None:
     """Write one self-contained HTML page, and its figures as PDF, and print the page's path."""
-    from harness.execution.store import Store
     from harness.reporting.report import write_report
+    from harness.results.store import Store
 
     print(write_report(out), flush=True)
 
-    from harness.execution.tracking import sync
+    from harness.tracking.sync import sync
 
     sync(Store(out))

@@ -119,8 +119,8 @@ def search(
 
 
 def _carry_out(flags: dict[str, Any]) -> None:
-    from harness.api import Work
-    from harness.reporting.terminal import print_rows
+    from harness.api.running import Work
+    from harness.reporting.tables.terminal import print_rows
 
     flags["settings"] = parse_assignments(flags["settings"])
     work = Work(**flags)
@@ -150,7 +150,7 @@ def _carry_out(flags: dict[str, Any]) -> None:
 
 
 def _print_fronts(outcome: Outcome) -> None:
-    from harness.api import candidates_frame
+    from harness.api.running import candidates_frame
     from harness.execution.search_files import best_file
 
     for search in outcome.searches:

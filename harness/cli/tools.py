@@ -16,7 +16,7 @@ def list_choices(
     ] = None,
 ) -> None:
     """List the models, suites and data sets, or the settings that --set can change."""
-    from harness import catalogue
+    from harness.api import catalogue
 
     if name:
         print_frame(catalogue.list_settings(name), f"Settings of {name}")
@@ -31,7 +31,7 @@ def check(
     settings: SetValues = None,
 ) -> None:
     """Check that a model keeps the contract, and explain each failure."""
-    from harness import contract
+    from harness.checks import models as contract
 
     results = contract.check(model, parse_assignments(settings))
     for name, outcome, explanation in results.itertuples(index=False):
@@ -51,8 +51,8 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
 ) -> None:
     """Open MLflow's UI on the output folder, until Ctrl-C."""
-    from harness.execution.store import Store
-    from harness.execution.ui import leaderboard_links, serve
+    from harness.results.store import Store
+    from harness.tracking.ui import leaderboard_links, serve
 
     store = Store(out)
     with serve(store, port) as (address, server):
@@ -63,8 +63,8 @@ def ui(
 
 def sync(out: Out = DEFAULT_OUT) -> None:
     """Bring MLflow up to date with the output folder, or rebuild it from there."""
-    from harness.execution import tracking
-    from harness.execution.store import Store
+    from harness.results.store import Store
+    from harness.tracking import sync as tracking
 
     store = Store(out)
     store.require_results()

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from harness.data.names import normalise_name
-from harness.data.rating_tables import SideTable
+from harness.data.side_tables import SideTable
 from harness.data.titles import embed_titles
 
 TITLE_NAMES = (

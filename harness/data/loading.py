@@ -9,18 +9,24 @@ from typing import Any
 
 import pandas as pd
 
-from harness.data.cache import Events, cached_events
-from harness.data.chunks import Table
-from harness.data.downloads import data_folder, fetch
-from harness.data.events import apply_drops, check_filters_apply, filter_drops, nothing_left, read_events
-from harness.data.folders import MOVIELENS_LOGS, find_log_file, find_split_files, read_split
 from harness.data.generator import generate_log
 from harness.data.log import Log
-from harness.data.named import DEMO, NAMED_SETS, NamedSet
+from harness.data.named.cache import Events, cached_events
+from harness.data.named.downloads import data_folder, fetch
+from harness.data.named.sets import DEMO, NAMED_SETS, NamedSet
 from harness.data.pruning import drop_repeats, keep_core
-from harness.data.records import open_frame
+from harness.data.readers.chunks import Table
+from harness.data.readers.events import (
+    apply_drops,
+    check_filters_apply,
+    filter_drops,
+    nothing_left,
+    read_events,
+)
+from harness.data.readers.folders import MOVIELENS_LOGS, find_log_file, find_split_files, read_split
+from harness.data.readers.records import open_frame
+from harness.data.readers.tables import open_table
 from harness.data.spec import FILTERS, ReadSettings
-from harness.data.tables import open_table
 from harness.errors import InputError, unknown_name
 
 # The papers' data, known by its number of events and its fingerprint wherever it lies.

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from harness.data.log import Log
-from harness.data.rating_tables import SideTable
+from harness.data.side_tables import SideTable
 
 MINORITY_SHARE = 0.35
 BIAS = 0.8

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.data.downloads import cache_folder, is_offline
+from harness.data.named.downloads import cache_folder, is_offline
 from harness.errors import InputError
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

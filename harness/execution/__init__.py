@@ -1,1 +1,1 @@
-"""Ray Tune, the Optuna searcher, the result store and MLflow."""
+"""Where trials run, and the search that proposes them."""

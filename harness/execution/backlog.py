@@ -5,9 +5,9 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
 from harness.execution.progress import Kind, kind_of
-from harness.execution.store import Store
-from harness.results import Record, Result
-from harness.trial import Trial
+from harness.results.record import Record, Result
+from harness.results.store import Store
+from harness.trials.trial import Trial
 
 Job = Generator[list[Trial], list[Record], None]
 """Yields a batch of trials, and is sent their records when all of them have ended."""

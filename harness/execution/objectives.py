@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from harness.errors import InputError, unknown_name
-from harness.execution.manifests import Candidate
-from harness.method import find_method
+from harness.methods.method import find_method
+from harness.results.manifests import Candidate
 from harness.tasks.directions import Direction, direction
-from harness.trial import Dataset, Trial, run_trial
+from harness.trials.trial import Dataset, Trial, run_trial
 
 ACCURACY_TOLERANCE = 0.05
 REFERENCE_MODELS = {"ranking": "popularity", "rating": "majority"}

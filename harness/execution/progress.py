@@ -12,8 +12,8 @@ from rich import progress as rich_progress
 from rich.console import Console
 from rich.text import Text
 
-from harness.results import Record
-from harness.trial import Trial
+from harness.results.record import Record
+from harness.trials.trial import Trial
 
 Kind = tuple[str, str]
 

@@ -10,19 +10,19 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.execution import search_files
 from harness.execution.backlog import Backlog, Job, reusable
-from harness.execution.manifests import Plot, Selection, SuiteRecord
 from harness.execution.objectives import require_prunable, resolve_objectives
 from harness.execution.progress import Kind, Progress, kind_of
 from harness.execution.resources import Resources, allocate, local_node
-from harness.execution.rows import Row, read_rows
 from harness.execution.search import Search, SearchSettings
-from harness.execution.store import Store
-from harness.execution.tracking import keep_in_sync
-from harness.results import Record
+from harness.results.manifests import Plot, Selection, SuiteRecord
+from harness.results.record import Record
+from harness.results.rows import Row, read_rows
+from harness.results.store import Store
 from harness.suites.plan import Plan, PlannedRow, varied_label
 from harness.suites.spaces import load_space
 from harness.tasks.directions import Direction
-from harness.trial import Trial
+from harness.tracking.sync import keep_in_sync
+from harness.trials.trial import Trial
 
 logger = logging.getLogger(__name__)
 

@@ -19,19 +19,19 @@ from optuna.trial import TrialState
 from pydantic import Field
 
 from harness.errors import InputError
-from harness.execution.manifests import Candidate, SearchRecord
 from harness.execution.objectives import choose
-from harness.execution.store import Store, file_name
-from harness.method import Method
-from harness.provenance import digest
-from harness.results import Record
+from harness.methods.method import Method
+from harness.plugins.hashing import digest
+from harness.results.manifests import Candidate, SearchRecord
+from harness.results.record import Record
+from harness.results.store import Store, file_name
 from harness.settings import Settings
 from harness.suites.plan import PlannedRow
 from harness.suites.schema import MAX_SEARCH_TRIALS
 from harness.suites.spaces import Choices, Range, Space
 from harness.tasks.directions import Direction
-from harness.training import Pruning
-from harness.trial import Trial
+from harness.trials.epochs import Pruning
+from harness.trials.trial import Trial
 
 FIRST_SEARCH_SEED = 1_000_000
 """Far from the seeds of the final repeats, which are therefore fresh."""

@@ -6,10 +6,10 @@ from pathlib import Path
 import optuna
 import yaml
 
-from harness.data.named import DEMO, NAMED_SETS
-from harness.execution.manifests import Candidate
+from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.execution.search import Search
-from harness.execution.store import Store, sqlite_uri
+from harness.results.manifests import Candidate
+from harness.results.store import Store, sqlite_uri
 from harness.suites.schema import Suite
 
 

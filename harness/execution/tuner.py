@@ -20,8 +20,8 @@ from harness.execution import worker
 from harness.execution.backlog import Backlog
 from harness.execution.progress import Progress
 from harness.execution.resources import Allocation
-from harness.results import Result
-from harness.trial import Dataset, Trial
+from harness.results.record import Result
+from harness.trials.trial import Dataset, Trial
 
 ATTEMPTS = 3
 """How often a trial is started before the death of its worker counts as its own crash."""

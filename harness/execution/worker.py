@@ -9,10 +9,10 @@ import ray
 import torch
 from ray import tune
 
-from harness.allocator import keep_freed_memory, release_freed_memory
-from harness.plugins import users_traceback
-from harness.results import Result
-from harness.trial import Trial, run_trial
+from harness.kernels.allocator import keep_freed_memory, release_freed_memory
+from harness.plugins.files import users_traceback
+from harness.results.record import Result
+from harness.trials.trial import Trial, run_trial
 
 RESULT = "result"
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from harness.layers.linear import linear
+from harness.kernels.linear import linear
+from harness.kernels.sparse import RowIndex
 from harness.tasks.graph import Graph
-from harness.tasks.sparse import RowIndex
 
 SLOPE = 0.2
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from harness.layers.linear import linear
+from harness.kernels.linear import linear
 
 
 class Dense(nn.Linear):

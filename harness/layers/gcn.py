@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from harness.kernels.linear import linear
 from harness.layers.dropout import dropout
-from harness.layers.linear import linear
 from harness.tasks.graph import Graph
 
 

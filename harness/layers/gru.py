@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from harness.layers import gru_kernel
+from harness.kernels import gru as gru_kernel
 
 ROW_MULTIPLE = 64
 """oneDNN compiles a kernel for each shape that it meets, so tables are padded to few sizes."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harness.errors import ImpossiblePairing
 from harness.tasks.ranking.scorer import Scorer
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 CELLS_PER_BLOCK = 4_000_000

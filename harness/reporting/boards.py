@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.errors import InputError, unknown_name
-from harness.execution.rows import Row, group_by, read_rows
-from harness.execution.store import Store
-from harness.results import Record
+from harness.results.record import Record
+from harness.results.rows import Row, group_by, read_rows
+from harness.results.store import Store
 from harness.settings import as_list
 from harness.tasks.directions import direction
 

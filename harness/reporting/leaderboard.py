@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from harness.execution.rows import Row
-from harness.execution.store import Store
 from harness.reporting.boards import Board, Names, check_metrics, make_boards, select_rows
-from harness.reporting.comparisons import BEST
-from harness.reporting.contrasts import compare_boards, comparison_frame
+from harness.reporting.stats.comparisons import BEST
+from harness.reporting.tables.differences import compare_boards, comparison_frame
+from harness.results.rows import Row
+from harness.results.store import Store
 from harness.settings import as_list
 
 

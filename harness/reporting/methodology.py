@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from harness.reporting.boards import Board
-from harness.reporting.grids import metric_title
-from harness.reporting.notes import budget_note
+from harness.reporting.tables.grids import metric_title
+from harness.reporting.tables.notes import budget_note
 
 SPLITS = {
     "paper": "Each user's last item is the test item, and the one before it validates.",

@@ -12,21 +12,21 @@ import matplotlib.style
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from harness.errors import InputError
-from harness.execution.rows import read_rows
-from harness.execution.store import Store, file_name
-from harness.provenance import digest
-from harness.reporting.board_figures import board_figures
+from harness.plugins.hashing import digest
 from harness.reporting.boards import Board, make_boards, nothing_stored
-from harness.reporting.comparisons import Evidence
-from harness.reporting.contrasts import comparison_section
-from harness.reporting.curve_figures import curve_figures
-from harness.reporting.drawing import STYLE, Drawing, add_heading
-from harness.reporting.grids import Section
+from harness.reporting.figures.boards import board_figures
+from harness.reporting.figures.curves import curve_figures
+from harness.reporting.figures.drawing import STYLE, Drawing, add_heading
+from harness.reporting.figures.searches import search_figure
+from harness.reporting.figures.suites import SWEEP_KINDS, suite_figures
 from harness.reporting.methodology import method_paragraph
-from harness.reporting.published import ASSETS, has_published, published_section
-from harness.reporting.search_figures import search_figure
-from harness.reporting.standings import standings
-from harness.reporting.suite_figures import SWEEP_KINDS, suite_figures
+from harness.reporting.stats.comparisons import Evidence
+from harness.reporting.tables.differences import comparison_section
+from harness.reporting.tables.grids import Section
+from harness.reporting.tables.published import ASSETS, has_published, published_section
+from harness.reporting.tables.standings import standings
+from harness.results.rows import read_rows
+from harness.results.store import Store, file_name
 from harness.text import printable
 
 FIGURE_FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from harness.execution.store import Store
-from harness.reporting import exports
 from harness.reporting.boards import Board, Names
-from harness.reporting.contrasts import compare_boards, comparison_frame, comparison_section
-from harness.reporting.grids import Section
 from harness.reporting.leaderboard import chosen_metrics, rows_frame
-from harness.reporting.published import published_boards, published_frame, published_section
-from harness.reporting.standings import standings
-from harness.reporting.terminal import print_sections
+from harness.reporting.tables import exports
+from harness.reporting.tables.differences import compare_boards, comparison_frame, comparison_section
+from harness.reporting.tables.grids import Section
+from harness.reporting.tables.published import published_boards, published_frame, published_section
+from harness.reporting.tables.standings import standings
+from harness.reporting.tables.terminal import print_sections
+from harness.results.store import Store
 
 
 def show_standings(store: Store, boards: list[Board], form: str, metric: Names, sort: str | None) -> None:

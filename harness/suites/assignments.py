@@ -6,8 +6,8 @@ from typing import Any
 
 from harness.data.spec import ReadSettings
 from harness.errors import InputError, unknown_name
-from harness.method import Method
-from harness.registry import spelling_key
+from harness.methods.method import Method
+from harness.methods.registry import spelling_key
 from harness.tasks.base import load_task
 
 DATA_SCOPE = "data"

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from harness.data.downloads import find_named, unavailable
 from harness.data.loading import load_log
 from harness.data.log import Log
-from harness.data.named import NAMED_SETS
+from harness.data.named.downloads import find_named, unavailable
+from harness.data.named.sets import NAMED_SETS
 from harness.data.spec import FILTERS, ReadSettings
 from harness.errors import ImpossiblePairing
 from harness.settings import Settings
 from harness.suites.schema import DatasetEntry
 from harness.tasks.base import load_task
-from harness.trial import Dataset
+from harness.trials.trial import Dataset
 
 
 class DatasetCache:

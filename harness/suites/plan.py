@@ -7,13 +7,13 @@ from typing import Any
 
 from harness.data.spec import ReadSettings
 from harness.errors import ImpossiblePairing, InputError
-from harness.method import Method, find_method
+from harness.methods.method import Method, find_method
 from harness.settings import Settings, as_list
 from harness.suites.assignments import assign, require_used
 from harness.suites.datasets import DatasetCache
 from harness.suites.schema import DatasetEntry, ModelEntry, Skip, Suite, load_suite, suite_names
 from harness.tasks.base import load_task
-from harness.trial import Dataset, Trial
+from harness.trials.trial import Dataset, Trial
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _relative_to(folder: Path, suite: Suite) -> Suite:
-    from harness.data.named import DEMO, NAMED_SETS
+    from harness.data.named.sets import DEMO, NAMED_SETS
 
     def beside(text: Any) -> str:
         path = folder / Path(str(text)).expanduser()

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from harness.errors import InputError, unknown_name
-from harness.method import Method
+from harness.methods.method import Method
 from harness.settings import Settings
 from harness.suites.schema import read_yaml
 

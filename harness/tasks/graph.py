@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from harness.tasks.sparse import SparseMatrix
+from harness.kernels.sparse import SparseMatrix
 
 
 class Graph:

@@ -8,8 +8,8 @@ from torch.testing import assert_close
 
 from harness.baselines.evolvegcn import EvolvingWeights, random_leaky_relu
 from harness.errors import ImpossiblePairing
-from harness.method import find_method
-from harness.tasks.ranking.training import TrainingData
+from harness.methods.method import find_method
+from harness.tasks.ranking.training_data import TrainingData
 from support import build_model, small_data
 
 

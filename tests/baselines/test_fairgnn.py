@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 from harness.data.groups import FAT, SFH
 from harness.errors import ImpossiblePairing
-from harness.method import find_method
+from harness.methods.method import find_method
 from support import build_model, small_data
 
 

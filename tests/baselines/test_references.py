@@ -12,7 +12,7 @@ from harness.baselines import ease, itemknn
 from harness.data.loading import load_log
 from harness.errors import ImpossiblePairing
 from harness.layers import item_item
-from harness.method import find_method
+from harness.methods.method import find_method
 from support import build_model, ranking_data, run, small_data
 
 

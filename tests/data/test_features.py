@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from harness.data.features import encode_features, find_title
-from harness.data.rating_tables import SideTable
+from harness.data.side_tables import SideTable
 
 
 def table_of(columns, **fields):

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from harness.data import events as event_reader
 from harness.data.generator import generate_log
 from harness.data.loading import load_log
+from harness.data.readers import events as event_reader
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
 

@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from harness.data import loading
-from harness.data.downloads import fetch
 from harness.data.loading import load_log
-from harness.data.named import NAMED_SETS
+from harness.data.named.downloads import fetch
+from harness.data.named.sets import NAMED_SETS
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.data.rating_tables import find_side_table, read_side_table
+from harness.data.side_tables import find_side_table, read_side_table
 from harness.errors import InputError
 
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.data import text_files
-from harness.data.tables import normalise_name, read_table
+from harness.data.readers import text_files
+from harness.data.readers.tables import normalise_name, read_table
 from harness.errors import InputError
 
 CLEAN = "user_id,item_id,time\nann,007,1700000001\n#bob,7,1700000002\n'cy,Café,1700000003\n"

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from harness.data import text_files
 from harness.data.loading import load_log
+from harness.data.readers import text_files
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
 from harness.tasks.ranking.settings import RankingSettings

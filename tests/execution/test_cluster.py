@@ -11,8 +11,8 @@ import pytest
 import harness
 from harness.data.generator import generate_log
 from harness.errors import InputError
-from harness.execution.store import Store
-from harness.provenance import PACKAGE
+from harness.plugins.hashing import PACKAGE
+from harness.results.store import Store
 from support import run_without_ray, write_model
 
 TWO_NODES = """

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from harness.execution.store import Store
-from harness.execution.tracking import local_uri
+from harness.results.store import Store
+from harness.tracking.sync import local_uri
 from support import assert_all_end, hear_ctrl_c, is_alive, run_without_ray, write_model
 
 # While the file `tickets` exists, a trial has to take a ticket from it, or it waits to be interrupted.

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.execution.store import Store
-from harness.results import FORMAT_VERSION
+from harness.results.record import FORMAT_VERSION
+from harness.results.store import Store
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -1,15 +1,15 @@
 import optuna
 import pytest
 
-from harness.api import Work
+from harness.api.running import Work
 from harness.data.generator import generate_log
 from harness.errors import InputError
-from harness.execution.manifests import Candidate
 from harness.execution.objectives import choose
-from harness.execution.rows import read_rows
 from harness.execution.runner import count_missing, make_backlog
 from harness.execution.search_files import best_file
-from harness.trial import Trial, run_trial
+from harness.results.manifests import Candidate
+from harness.results.rows import read_rows
+from harness.trials.trial import Trial, run_trial
 from support import run_without_ray, write_model
 
 EVENTS = generate_log(120, 160, 2400).events

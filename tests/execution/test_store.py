@@ -8,8 +8,8 @@ import pytest
 
 from harness.data.generator import generate_log
 from harness.errors import InputError
-from harness.execution.rows import read_rows
-from harness.execution.store import Store
+from harness.results.rows import read_rows
+from harness.results.store import Store
 from support import run, run_without_ray, write_model
 
 QUICK = {"dataset": "demo", "model": "random", "seeds": 2}

@@ -5,9 +5,9 @@ import pytest
 from mlflow import MlflowClient
 
 import harness
-from harness.execution.rows import read_rows
-from harness.execution.store import Store
-from harness.execution.tracking import local_uri, sync
+from harness.results.rows import read_rows
+from harness.results.store import Store
+from harness.tracking.sync import local_uri, sync
 from support import run_without_ray, write_model
 
 ODD_NAME = "GCN w/ L_fair & 5% <b>"
@@ -126,7 +126,7 @@ def test_search_trials_are_nested_under_their_search(moved):
 
 
 def test_an_unreachable_server_loses_nothing_and_is_caught_up(moved, tmp_path, monkeypatch, caplog):
-    from harness.execution.ui import serve
+    from harness.tracking.ui import serve
 
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

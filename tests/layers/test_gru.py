@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from harness.layers import gru_kernel
+from harness.kernels import gru as gru_kernel
 from harness.layers.gru import LastStateGRU, ScalarSeries
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from harness.layers.linear import linear
+from harness.kernels.linear import linear
 
 LAYOUTS = {
     "contiguous": lambda *shape: torch.randn(shape),

@@ -8,9 +8,9 @@ from torch_geometric.nn import GCNConv
 
 from harness.data.groups import FAT, SFH, T2H
 from harness.errors import ImpossiblePairing, InputError
-from harness.method import find_method
+from harness.methods.method import find_method
 from harness.models.fairdge_contrast import GroupContrast
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 from support import build_model, run, small_data
 
 NAMES = ["fairdge", "fairdge-paper", "fairdge-lightgcn"]

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy, cross_entropy, one_hot
 
 from harness.data.generator import generate_log
-from harness.method import find_method
+from harness.methods.method import find_method
 from harness.tasks.rating.prepared import prepare
 from harness.tasks.rating.settings import RatingSettings
 from harness.tasks.rating.view import RatingView

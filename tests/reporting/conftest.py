@@ -10,12 +10,12 @@ import pytest
 
 from harness.cli.app import main
 from harness.data.generator import generate_log
-from harness.execution.manifests import Candidate, Plot, SearchRecord, Selection, Skip, SuiteRecord
-from harness.execution.store import Store
-from harness.method import find_method
-from harness.provenance import digest
+from harness.methods.method import find_method
+from harness.plugins.hashing import digest
+from harness.results.manifests import Candidate, Plot, SearchRecord, Selection, Skip, SuiteRecord
+from harness.results.store import Store
 from harness.tasks.rating import task as rating
-from harness.trial import Dataset, Trial, run_trial
+from harness.trials.trial import Dataset, Trial, run_trial
 from support import ranking_data, run, small_data
 
 SHORT = {"epochs": 4, "eval_every": 2}

@@ -4,12 +4,12 @@ import matplotlib.style
 import numpy as np
 import pytest
 
-from harness.execution.rows import read_rows
-from harness.reporting.board_figures import pareto_front, sampled_against_full, trade_off
 from harness.reporting.boards import make_boards
-from harness.reporting.drawing import STYLE
-from harness.reporting.search_figures import setting_importances
-from harness.reporting.suite_figures import suite_figures
+from harness.reporting.figures.boards import pareto_front, sampled_against_full, trade_off
+from harness.reporting.figures.drawing import STYLE
+from harness.reporting.figures.searches import setting_importances
+from harness.reporting.figures.suites import suite_figures
+from harness.results.rows import read_rows
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ import pytest
 
 from harness.reporting.boards import make_boards, select_rows
 from harness.reporting.leaderboard import leaderboard
-from harness.reporting.published import has_published
 from harness.reporting.report import write_report
+from harness.reporting.tables.published import has_published
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from harness.reporting.boards import make_boards, select_rows
-from harness.reporting.samples import is_testable, read_samples
+from harness.reporting.stats.samples import is_testable, read_samples
 
 
 def board_of(store, protocol):

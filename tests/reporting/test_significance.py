@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from harness.reporting.significance import LEVEL, Sample, deviation_ratio, differences, holm
+from harness.reporting.stats.significance import LEVEL, Sample, deviation_ratio, differences, holm
 
 USERS = 40
 TABLES = 300

@@ -3,8 +3,8 @@ import yaml
 
 from harness.data.generator import generate_log
 from harness.errors import ImpossiblePairing, InputError
-from harness.method import find_method
-from harness.registry import BUILT_IN
+from harness.methods.method import find_method
+from harness.methods.registry import BUILT_IN
 from harness.suites.plan import make_plan
 from harness.suites.schema import suite_names
 from harness.suites.spaces import load_space

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from harness.tasks.sparse import SparseMatrix
+from harness.kernels.sparse import SparseMatrix
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from harness.errors import InputError
 from harness.tasks.ranking.heldout import PADDING, HeldOut, hold_out
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.split import MIN_EVENTS_TO_EVALUATE, TEST, TRAIN, VALID, seeded_keys, split_events
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 
 MAX_VERTEX_SNAPSHOTS = 200_000_000
 

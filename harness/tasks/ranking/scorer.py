@@ -5,7 +5,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from harness.tasks.sparse import RowIndex
+from harness.kernels.sparse import RowIndex
 
 
 class Pairs:

@@ -9,7 +9,7 @@ from harness.data.log import Log
 from harness.data.snapshots import degree_series
 from harness.tasks.ranking.prepared import prepare
 from harness.tasks.ranking.settings import RankingSettings
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 
 
 def describe_split(log: Log, settings: RankingSettings) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from harness.tasks.base import Variant
 from harness.tasks.ranking.evaluator import RankingEvaluator
 from harness.tasks.ranking.prepared import RankingData, prepare
 from harness.tasks.ranking.settings import FairSettings, RankingSettings
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 __all__ = ["SETTINGS", "make_evaluator", "make_view", "prepare"]

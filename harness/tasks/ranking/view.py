@@ -13,7 +13,7 @@ from harness.tasks.graph import Graph
 from harness.tasks.ranking.negatives import NegativeSampler
 from harness.tasks.ranking.scorer import Pairs, Scorer
 from harness.tasks.ranking.settings import FairSettings
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from harness.tasks.rating import metrics
 from harness.tasks.rating.prepared import RatingData, class_name, group_labels
 from harness.tasks.rating.resampling import PROBABILITY
 from harness.tasks.rating.scorer import Pairs, RatingScorer
-from harness.tasks.rating.training import Ratings
+from harness.tasks.rating.training_data import Ratings
 
 
 class RatingEvaluator:

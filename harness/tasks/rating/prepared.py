@@ -13,7 +13,7 @@ from harness.data.names import normalise_name
 from harness.errors import ImpossiblePairing
 from harness.tasks.rating.settings import RatingSettings
 from harness.tasks.rating.sources import gather
-from harness.tasks.rating.training import Ratings, TrainingData
+from harness.tasks.rating.training_data import Ratings, TrainingData
 
 TRAIN, VALID, TEST = "train", "valid", "test"
 TEST_SHARE = 0.2

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness.data.chunks import quote
 from harness.data.log import Log
 from harness.data.rating_generator import plant_ratings
-from harness.data.rating_tables import Side, SideTable, find_side_table, read_side_table
+from harness.data.readers.chunks import quote
+from harness.data.side_tables import Side, SideTable, find_side_table, read_side_table
 from harness.errors import ImpossiblePairing, InputError
 from harness.tasks.rating.settings import RatingSettings
 

@@ -6,7 +6,7 @@ from harness.tasks.base import Variant
 from harness.tasks.rating.evaluator import RatingEvaluator
 from harness.tasks.rating.prepared import RatingData, prepare
 from harness.tasks.rating.settings import RatingSettings
-from harness.tasks.rating.training import TrainingData
+from harness.tasks.rating.training_data import TrainingData
 from harness.tasks.rating.view import RatingView
 
 __all__ = ["SETTINGS", "make_evaluator", "make_view", "prepare"]

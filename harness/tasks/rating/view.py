@@ -8,9 +8,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from harness.kernels.sparse import SparseMatrix
 from harness.tasks.rating.scorer import Pairs, RatingScorer
-from harness.tasks.rating.training import TrainingData
-from harness.tasks.sparse import SparseMatrix
+from harness.tasks.rating.training_data import TrainingData
 
 Matrix = Tensor | SparseMatrix
 DENSE_FROM = 0.15

@@ -9,7 +9,7 @@ from harness.data.groups import FAT, SFH, T2H, slope_groups, threshold_groups
 from harness.data.log import Log
 from harness.data.snapshots import equal_count_windows, equal_length_windows
 from harness.errors import ImpossiblePairing, InputError
-from harness.method import find_method
+from harness.methods.method import find_method
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.split import split_events
 from harness.tasks.ranking.summary import describe_split

@@ -13,7 +13,7 @@ from harness.model import DotScorer
 from harness.tasks.ranking.heldout import HeldOut
 from harness.tasks.ranking.prepared import RankingData
 from harness.tasks.ranking.settings import FairSettings
-from harness.tasks.ranking.training import TrainingData
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 from support import build_model, small_data
 

@@ -11,11 +11,11 @@ from harness.data.generator import generate_log
 from harness.data.log import Log
 from harness.data.rating_generator import plant_ratings
 from harness.errors import Diverged
-from harness.method import find_method
+from harness.methods.method import find_method
 from harness.tasks.rating.evaluator import RatingEvaluator
 from harness.tasks.rating.prepared import prepare
 from harness.tasks.rating.settings import RatingSettings
-from harness.trial import Dataset, Trial, run_trial
+from harness.trials.trial import Dataset, Trial, run_trial
 from support import run
 
 LOG = generate_log(60, 100, 1200)

@@ -1,0 +1,72 @@
+"""What can be run: models, suites, data sets and settings."""
+
+import inspect
+
+import pandas as pd
+from pydantic.fields import FieldInfo
+
+from harness.data.loading import dataset_names
+from harness.data.named.sets import DEMO, NAMED_SETS
+from harness.data.spec import ReadSettings
+from harness.errors import InputError
+from harness.methods.method import find_method
+from harness.methods.registry import model_names
+from harness.settings import Settings
+from harness.suites.schema import load_suite, suite_names
+from harness.tasks.base import TASK_NAMES, load_task
+
+
+def list_models() -> pd.DataFrame:
+    lines = []
+    for name in model_names():
+        try:
+            method = find_method(name)
+        except InputError as error:  # one broken entry point must not hide the other models
+            lines.append((name, "", f"Does not load: {str(error).splitlines()[-1]}"))
+            continue
+        about = inspect.cleandoc(method.model_class.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
+        lines.append((name, method.task, about))
+    return pd.DataFrame(lines, columns=["model", "task", "description"])
+
+
+def list_suites() -> pd.DataFrame:
+    return pd.DataFrame(
+        {"suite": name, "description": load_suite(name).description} for name in suite_names()
+    )
+
+
+def list_datasets() -> pd.DataFrame:
+    def describe(name: str) -> str:
+        if name in NAMED_SETS:
+            return f"Downloaded on first use, about {NAMED_SETS[name].megabytes} MB."
+        return (
+            "Generated, with planted rising items and a biased attribute."
+            if name == DEMO
+            else "In HARNESS_DATA_DIR."
+        )
+
+    return pd.DataFrame({"dataset": name, "description": describe(name)} for name in dataset_names())
+
+
+def list_settings(name: str) -> pd.DataFrame:
+    """What `--set` can change for a model, or for `data`."""
+    if name == "data":
+        groups: list[type[Settings]] = [ReadSettings, *(load_task(task).SETTINGS for task in TASK_NAMES)]
+        fields = {key: about for group in reversed(groups) for key, about in group.model_fields.items()}
+        inherited: dict[str, FieldInfo] = {}
+    else:
+        method = find_method(name)
+        fields = method.fields
+        # A config that only changes a default does not repeat the explanation.
+        bases = reversed(method.model_class.Config.__mro__)
+        inherited = {
+            key: about
+            for base in bases
+            for key, about in getattr(base, "model_fields", {}).items()
+            if about.description
+        }
+    lines = [
+        (key, about.get_default(), inherited.get(key, about).description or "")
+        for key, about in fields.items()
+    ]
+    return pd.DataFrame(lines, columns=["setting", "default", "description"], dtype=object)

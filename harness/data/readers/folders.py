@@ -1,0 +1,120 @@
+"""Find the log in a folder, and read a ready-made split."""
+
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from harness.data.log import Log
+from harness.data.names import ITEM_NAMES, normalise_name
+from harness.data.pruning import drop_repeats
+from harness.data.readers.chunks import quote
+from harness.data.readers.columns import ABSENT
+from harness.data.readers.events import read_events
+from harness.data.readers.tables import JSON_SUFFIXES, PARQUET_SUFFIXES, format_suffix, open_table, read_table
+from harness.data.readers.times import TimeReader
+from harness.data.spec import ReadSettings
+from harness.errors import InputError
+
+MOVIELENS_LOGS = ("u.data", "ratings.dat")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data", ".inter", *JSON_SUFFIXES, *PARQUET_SUFFIXES)
+_SIDE_FILES = ("readme", "license", "licence", "users", "items", "movies", "tags", "links")
+_PART_NAMES = {
+    "train": {"train", "training"},
+    "valid": {"valid", "validation", "val", "dev"},
+    "test": {"test"},
+    "groups": {"groups"},
+}
+_GROUPS = {"fat": "FaT", "t2h": "T2H", "sfh": "SfH"}
+
+
+def find_log_file(folder: Path) -> Path:
+    files = [path for path in _tables(folder) if path.name.lower().split(".")[0] not in _SIDE_FILES]
+    movielens = MOVIELENS_LOGS + (("ratings.csv",) if (folder / "movies.csv").exists() else ())
+    files = [path for path in files if path.name in movielens] or files
+    if not files:
+        raise InputError(f"{folder} holds no log file ({', '.join(_TABLE_SUFFIXES)}). Pass a file's path.")
+    if len(files) > 1:
+        raise InputError(
+            f"{folder} holds several tables: {quote([path.name for path in files])}. "
+            "Pass the log's own path, or name the files of a ready-made split train and test."
+        )
+    return files[0]
+
+
+def find_split_files(folder: Path) -> dict[str, Path]:
+    """The files of a ready-made split by part, or nothing if the folder is not one."""
+    files = {
+        part: [path for path in _tables(folder) if names.intersection(path.name.lower().split("."))]
+        for part, names in _PART_NAMES.items()
+    }
+    if not files["train"]:
+        return {}
+    if not files["test"]:
+        raise InputError(
+            f"{folder} has a training file but no test file. "
+            f"Add one, or pass {files['train'][0]} to have it split as a whole log."
+        )
+    for part, paths in files.items():
+        if len(paths) > 1:
+            raise InputError(
+                f"{folder} has several {part} files: {quote([p.name for p in paths])}. Keep one."
+            )
+    return {part: paths[0] for part, paths in files.items() if paths}
+
+
+def read_split(files: dict[str, Path], settings: ReadSettings, name: str) -> Log:
+    """A ready-made split as given, less the held-out pairs that an earlier part already has."""
+    folder = files["train"].parent
+    if settings.window != (None, None) or settings.min_rating is not None or (settings.k_core or 1) > 1:
+        raise InputError(
+            f"{folder} is a ready-made split, which is used as given. "
+            "Remove start, end, min_rating and k_core."
+        )
+    times = TimeReader(settings.time_format)
+    dropped = Counter[str]()
+    parts = {}
+    for part in [part for part in files if part != "groups"]:
+        table = open_table(files[part], settings, settings.column_choices.values())
+        events, unusable = read_events(table, settings, times=times)
+        dropped += unusable
+        parts[part] = drop_repeats(events, dropped).assign(part=part)
+    if len({"time" in events for events in parts.values()}) > 1:
+        raise InputError(
+            f"Only some files of the split in {folder} have times. "
+            f"Add them to the others, or ignore them with --columns time={ABSENT}."
+        )
+    events = pd.concat(parts.values(), ignore_index=True)
+    seen = events.duplicated(["user", "item"])
+    dropped += {"held-out pair also in an earlier part": int(seen.sum())}
+    groups = _read_groups(files["groups"], settings) if "groups" in files else None
+    return Log(name, events[~seen].reset_index(drop=True), dict(dropped), groups=groups, folder=folder)
+
+
+def _read_groups(path: Path, settings: ReadSettings) -> dict[str, str]:
+    item_name = settings.column_choices.get("item", "item")
+    table = read_table(path, encoding=settings.encoding, expected=("group", item_name))
+    names = [normalise_name(name) for name in table.columns]
+    item_columns = [p for p, name in enumerate(names) if name in (*ITEM_NAMES, normalise_name(item_name))]
+    if len(item_columns) != 1 or "group" not in names:
+        raise InputError(
+            f"{path} needs a header with the columns item and group, but has {quote(list(table))}."
+        )
+    groups: dict[str, str] = {}
+    for line, item, label in table.iloc[:, [item_columns[0], names.index("group")]].itertuples():
+        group = _GROUPS.get(label.lower())
+        if group is None:
+            raise InputError(
+                f"{path}, line {line}: {quote(label)} is not one of {', '.join(_GROUPS.values())}."
+            )
+        if groups.setdefault(item, group) != group:
+            raise InputError(f"{path}, line {line}: item {quote(item)} is already in group {groups[item]}.")
+    return groups
+
+
+def _tables(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.iterdir())
+        if format_suffix(path) in _TABLE_SUFFIXES and path.is_file() and not path.name.startswith(".")
+    ]

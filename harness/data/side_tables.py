@@ -1,0 +1,119 @@
+"""Find and read the tables that describe a log's users and items."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from harness.data.names import ROLE_NAMES, normalise_name
+from harness.data.readers.chunks import quote
+from harness.data.readers.tables import JSON_SUFFIXES, PARQUET_SUFFIXES, format_suffix, read_table
+from harness.errors import InputError
+
+Side = Literal["user", "item"]
+
+AGE_BRACKETS = (1, 18, 25, 35, 45, 50, 56)
+"""MovieLens-1M's, each named by its lowest age."""
+_GENRES_100K = 19
+_STEMS = {"user": ("users",), "item": ("items", "movies")}
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *JSON_SUFFIXES, *PARQUET_SUFFIXES)
+_MOVIELENS = {
+    "u.user": ("|", ["user", "age", "gender", "occupation", "zip"]),
+    "u.item": (
+        "|",
+        ["item", "title", "release", "video", "url", *(f"genre{n}" for n in range(_GENRES_100K))],
+    ),
+    "users.dat": ("::", ["user", "gender", "age", "occupation", "zip"]),
+    "movies.dat": ("::", ["item", "title", "genres"]),
+}
+
+
+@dataclass(frozen=True)
+class SideTable:
+    name: str
+    cells: pd.DataFrame
+    """Text, indexed by id. An unknown value is empty."""
+    categories: tuple[str, ...] = ()
+    """Columns that hold categories, whatever their values look like."""
+    unused: tuple[str, ...] = ()
+    """Columns that are no features, though one may be the sensitive attribute."""
+
+    def for_ids(self, ids: pd.Index) -> "SideTable":
+        return replace(self, cells=self.cells.reindex(ids, fill_value=""))
+
+    def find_column(self, name: str) -> str | None:
+        """The column of that name, in any spelling."""
+        alike = [column for column in self.cells.columns if normalise_name(column) == normalise_name(name)]
+        return name if name in self.cells else next(iter(alike), None)
+
+
+def find_side_table(folder: Path | None, side: Side) -> Path | None:
+    """`users.*`, `items.*` or `movies.*`, or MovieLens-100K's and RecBole's `*.user` and `*.item`."""
+    found = [
+        path
+        for path in sorted(folder.iterdir() if folder else ())
+        if path.is_file()
+        and not path.name.startswith(".")
+        and (
+            format_suffix(path) == f".{side}"
+            or (path.name.lower().split(".")[0] in _STEMS[side] and format_suffix(path) in _SUFFIXES)
+        )
+    ]
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} holds several {side} tables: {quote([path.name for path in found])}. "
+            f"Choose one with --set {side}_table=PATH."
+        )
+    return found[0] if found else None
+
+
+def read_side_table(path: Path, side: Side, encoding: str | None = None, attribute: str = "") -> SideTable:
+    sep, columns = _MOVIELENS.get(path.name, (None, []))
+    try:
+        rows = read_table(
+            path,
+            sep=sep,
+            encoding=encoding or ("latin-1" if sep else None),
+            expected=(attribute, "id", "title"),
+        )
+    except InputError as error:
+        # --encoding is for the log.
+        raise InputError(str(error).replace("--encoding ", "--set table_encoding=")) from None
+    if list(rows) != [str(position) for position in range(rows.shape[1])]:
+        return SideTable(str(path), _by_id(rows, side, path))
+    if rows.shape[1] != len(columns):
+        raise InputError(f"{path} needs a header that names its columns, one of them {side}.")
+    return _movielens_table(_by_id(rows.set_axis(columns, axis="columns"), side, path), path)
+
+
+def _movielens_table(cells: pd.DataFrame, path: Path) -> SideTable:
+    """With the features that SP-AD uses."""
+    if "age" not in cells:
+        return SideTable(str(path), cells, unused=("release", "video", "url"))
+    ages = pd.to_numeric(cells["age"], errors="coerce")
+    brackets = pd.cut(ages, [*AGE_BRACKETS, np.inf], right=False, labels=list(map(str, AGE_BRACKETS)))
+    cells = cells.assign(age=brackets.cat.add_categories("").fillna("").astype(str))
+    return SideTable(str(path), cells, categories=("gender", "occupation", "zip"), unused=("age",))
+
+
+def _by_id(rows: pd.DataFrame, side: Side, path: Path) -> pd.DataFrame:
+    if rows.columns.has_duplicates:
+        repeated = rows.columns[rows.columns.duplicated()][0]
+        raise InputError(f"{path} has two columns named {quote(repeated)}. Rename one.")
+    spellings = {normalise_name(column): column for column in reversed(rows.columns)}
+    # Beside a column of ids, `movie` or `username` is likely to hold a name.
+    names = (*(name for name in ROLE_NAMES[side] if name.endswith("id")), side, "id")
+    key = next(
+        (spellings[name] for name in (*names, *ROLE_NAMES[side]) if name in spellings), rows.columns[0]
+    )
+    # A column without a name is the row number that pandas writes.
+    rows = rows[[column for column in rows if column or column == key]].drop_duplicates()
+    repeats = rows[rows[key].duplicated()]
+    if len(repeats):
+        raise InputError(
+            f"{path}, line {repeats.index[0]}: {side} {quote(repeats[key].iloc[0])} already has a different "
+            f"row. Keep one row for each value of {quote(key)}, or name the column of ids {side}."
+        )
+    return rows.set_index(key)

@@ -1,0 +1,1 @@
+"""Tuned code behind small interfaces."""

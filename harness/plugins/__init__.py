@@ -1,0 +1,1 @@
+"""Classes from anywhere, and the hash of the code behind them."""

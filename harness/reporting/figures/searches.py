@@ -1,0 +1,122 @@
+"""What a search tried, its front, and which settings mattered. All of it is on validation."""
+
+import math
+from typing import Any
+
+import numpy as np
+import optuna
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+
+from harness.reporting.figures.drawing import BLUE, COLOURS, GREY, RED, Drawing, axis_label, panels, wrapped
+from harness.reporting.tables.grids import metric_title
+from harness.results.manifests import Candidate, SearchRecord
+
+FEWEST_FOR_IMPORTANCE = 5
+
+
+def search_figure(search: SearchRecord) -> Drawing | None:
+    complete = _complete(search)
+    if not complete:
+        return None
+    importances = setting_importances(search)
+    settings = max(map(len, importances.values()), default=0)
+    figure, axes = panels(1, 2 if importances else 1, max(3.4, 1.2 + 0.3 * settings))
+    _draw_candidates(axes[0], search, complete)
+    states = [candidate.state for candidate in search.candidates]
+    counts = ", ".join(f"{states.count(state)} {state}" for state in dict.fromkeys(states))
+    caption = f"Candidates: {counts}. Values are on validation, and only complete candidates are drawn."
+    if len(search.objectives) > 2:
+        caption += " The front is that of all the objectives, of which two are drawn."
+    if importances:
+        _draw_importances(axes[1], importances)
+        caption += " Importance is Optuna's fANOVA, and is rough with few candidates."
+    else:
+        caption += f" Importance needs {FEWEST_FOR_IMPORTANCE} complete candidates that differ."
+    return Drawing(f"Search of {search.model} on {search.dataset}, {search.protocol}", caption, figure)
+
+
+def setting_importances(search: SearchRecord) -> dict[str, dict[str, float]]:
+    """By objective, each searched setting's share of its variance."""
+    complete = _complete(search)
+    if len(complete) < FEWEST_FOR_IMPORTANCE:
+        return {}
+    shared = [name for name in complete[0].settings if all(name in each.settings for each in complete)]
+    tried = {name: [each.settings[name] for each in complete] for name in shared}
+    tried = {name: _plain(values) for name, values in tried.items() if len(set(map(repr, values))) > 1}
+    space = {name: _distribution(values) for name, values in tried.items()}
+    importances = {}
+    for objective, values in zip(search.objectives, _objective_values(complete).T, strict=True):
+        if space and np.ptp(values):
+            study = _empty_study()
+            for index, value in enumerate(values):
+                settings = {name: column[index] for name, column in tried.items()}
+                study.add_trial(optuna.trial.create_trial(params=settings, distributions=space, value=value))
+            evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=32, seed=0)
+            importances[objective] = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return importances
+
+
+def _complete(search: SearchRecord) -> list[Candidate]:
+    return [each for each in search.candidates if each.state == "complete" and each.values]
+
+
+def _objective_values(candidates: list[Candidate]) -> np.ndarray:
+    return np.array([each.values for each in candidates])
+
+
+def _plain(values: list[Any]) -> list[Any]:
+    """Numbers stay numbers, and anything else becomes a category."""
+    return values if all(type(value) in (int, float) for value in values) else list(map(repr, values))
+
+
+def _distribution(values: list[Any]) -> BaseDistribution:
+    """The range that was tried, on a log scale if it spans a factor of ten."""
+    if isinstance(values[0], str):
+        return CategoricalDistribution(sorted(set(values)))
+    low, high = min(values), max(values)
+    return FloatDistribution(low, high, log=low > 0 and math.log10(high / low) >= 1)
+
+
+def _empty_study() -> optuna.Study:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        return optuna.create_study()
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _draw_candidates(axes: Axes, search: SearchRecord, complete: list[Candidate]) -> None:
+    numbers, values = np.array([each.number for each in complete]), _objective_values(complete)
+    single = len(search.objectives) == 1
+    x, y = numbers if single else values[:, 1], values[:, 0]
+    axes.plot(x, y, "o", color=BLUE, alpha=0.6, ms=4, label="Candidate")
+    if single:
+        best = (np.maximum if search.directions[0] == "maximize" else np.minimum).accumulate(y)
+        axes.step(x, best, where="post", color=GREY, lw=1, label="Best so far")
+    else:
+        front = np.flatnonzero(np.isin(numbers, search.front))
+        front = front[np.argsort(x[front])]
+        axes.plot(x[front], y[front], "D--", color=RED, ms=5, lw=1, label="Front")
+    if (chosen := np.isin(numbers, [selection.number for selection in search.selections])).any():
+        axes.plot(x[chosen], y[chosen], "o", ms=11, mfc="none", mec="black", label="Chosen")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=single))
+    axes.set_xlabel("Candidate" if single else axis_label(search.objectives[1]))
+    axes.set_ylabel(axis_label(search.objectives[0]))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+
+
+def _draw_importances(axes: Axes, importances: dict[str, dict[str, float]]) -> None:
+    names = list(next(iter(importances.values())))
+    height = 0.8 / len(importances)
+    for index, (objective, shares) in enumerate(importances.items()):
+        places = np.arange(len(names)) - 0.4 + (index + 0.5) * height
+        colour = COLOURS[index % len(COLOURS)]
+        axes.barh(
+            places, [shares[name] for name in names], height, color=colour, label=metric_title(objective)
+        )
+    axes.set_yticks(range(len(names)), map(wrapped, names))
+    axes.set(xlim=(0, 1), ylim=(len(names) - 0.4, -0.6), xlabel="Importance (share of the variance)")
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)

@@ -1,0 +1,176 @@
+"""The figures that suites ask for: those of FairDGE's Figures 2 to 5."""
+
+import logging
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+
+from harness.reporting.boards import Board
+from harness.reporting.figures.boards import group_series
+from harness.reporting.figures.curves import losses, read_curves
+from harness.reporting.figures.drawing import (
+    BLUE,
+    ORANGE,
+    SKY,
+    Drawing,
+    axis_label,
+    bars,
+    line_style,
+    means_and_deviations,
+    panels,
+    row_panels,
+    wrapped,
+)
+from harness.results.manifests import Plot, SuiteRecord
+from harness.results.rows import Row, group_by
+from harness.results.store import Store
+
+SWEEP_KINDS = ("sweep", "time")
+SWEPT_METRICS = ("hr_10", "hr_20", "rhr", "rnd")
+CUTOFF_COLOURS = {10: SKY, 15: ORANGE, 20: BLUE}
+logger = logging.getLogger(__name__)
+
+
+def suite_figures(store: Store, suite: SuiteRecord, rows: list[Row]) -> Iterator[Drawing]:
+    """One figure for each plot, data set and protocol."""
+    for plot in suite.plots:
+        if plot.kind not in _KINDS:
+            logger.warning("The suite %s asks for an unknown kind of plot, %r.", suite.name, plot.kind)
+            continue
+        keys = set(plot.keys)
+        shown = [row for row in rows if row.finished and any(record.key in keys for record in row.records)]
+        # Each value of a swept data setting has a data set label of its own.
+        swept = plot.kind in SWEEP_KINDS
+        by_name = group_by(shown, lambda row: (row.first.dataset, row.protocol))
+        for same in by_name if swept else group_by(shown, lambda row: (row.dataset, row.protocol)):
+            board = Board(same)
+            if drawing := _KINDS[plot.kind](store, board, plot):
+                data = board.title.replace(board.dataset, board.sample.dataset, 1) if swept else board.title
+                yield Drawing(f"{drawing.title}: {data}", drawing.caption, drawing.figure)
+
+
+def _sweep(store: Store, board: Board, plot: Plot) -> Drawing | None:
+    metrics = board.headline if board.is_rating else board.resolve(SWEPT_METRICS)
+    values = _swept_values(board, plot)
+    if not values:
+        return None
+    figure, all_axes = panels(1, len(metrics), 2.9)
+    lines = _lines(board, plot)
+    for axes, metric in zip(all_axes, metrics, strict=True):
+        handles: list[Artist] = []
+        for index, rows in enumerate(lines.values()):
+            means, deviations = means_and_deviations(rows, metric)
+            style = line_style(index)
+            if _value(rows[0], plot) in values:
+                places = [values.index(_value(row, plot)) for row in rows]
+                handles.append(axes.errorbar(places, means, deviations, lw=1.2, capsize=2, **style).lines[0])
+            else:
+                handles.append(axes.axhline(means[0], color=style["color"], linestyle="--", lw=1))
+        labels = [wrapped(format(value, ".3g" if isinstance(value, float) else ""), 12) for value in values]
+        axes.set_xticks(range(len(values)), labels, rotation=45 * (sum(map(len, labels)) > 16))
+        axes.set(xlabel=plot.setting, title=axis_label(metric, "\n"))
+        axes.grid(axis="y")
+    _legend(figure, handles, list(lines))
+    return Drawing(
+        f"Effect of {plot.setting}", "Test means and deviations, as in FairDGE's Figure 2.", figure
+    )
+
+
+def _time(store: Store, board: Board, plot: Plot) -> Drawing | None:
+    timed = Board([row for row in board.rows if "epoch" in row.finished[0].seconds])
+    values = _swept_values(timed, plot)
+    if not values:
+        return None
+    figure, (axes,) = panels(1, 1, 3.2)
+    lines = {name: rows for name, rows in _lines(timed, plot).items() if _value(rows[0], plot) in values}
+    handles: list[Artist] = []
+    for index, rows in enumerate(lines.values()):
+        seconds = [statistics.fmean(record.seconds["epoch"] for record in row.finished) for row in rows]
+        handles += axes.plot([_value(row, plot) for row in rows], seconds, lw=1.2, **line_style(index))
+    axes.set(xlabel=plot.setting, ylabel="Seconds an epoch")
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
+    axes.grid(axis="y")
+    _legend(figure, handles, list(lines))
+    caption = "Mean wall time, as in FairDGE's Figure 3b. Trials that share a machine slow each other."
+    return Drawing(f"Training time against {plot.setting}", caption, figure)
+
+
+def _convergence(store: Store, board: Board, plot: Plot) -> Drawing | None:
+    curves = read_curves(store, board.rows)
+    return losses(curves, "Convergence", " As in FairDGE's Figure 3a.") if curves else None
+
+
+def _groups(store: Store, board: Board, plot: Plot) -> Drawing | None:
+    if len(board.resolve(["hr_20_t2h", "hr_20_sfh"])) < 2:
+        return None
+    figure, (axes,) = row_panels(board.rows, 1, 0.35)
+    bars(axes, board.rows, group_series(f"{board.prefix}hr_20", ["t2h", "sfh"]))
+    axes.set_xlabel(axis_label(f"{board.prefix}hr_20"))
+    caption = "The closer a model's two bars, the more evenly it serves the groups, as in FairDGE's Figure 4."
+    return Drawing("Hit rate on rising and head items", caption, figure)
+
+
+def _cutoffs(store: Store, board: Board, plot: Plot) -> Drawing | None:
+    if board.is_rating:
+        return None
+    figure, all_axes = row_panels(board.rows, 2, 0.4)
+    for axes, name in zip(all_axes, ("hr", "ndcg"), strict=True):
+        series = [(f"{board.prefix}{name}_{k}", f"k = {k}", colour) for k, colour in CUTOFF_COLOURS.items()]
+        bars(axes, board.rows, series)
+        axes.set_xlabel(axis_label(f"{board.prefix}{name}_20").replace("@20", "@k"))
+    return Drawing(
+        "Accuracy at three cut-offs", "Test means and deviations, as in FairDGE's Figure 5.", figure
+    )
+
+
+def _value(row: Row, plot: Plot) -> Any:
+    return (row.first.data_settings | row.first.settings).get(plot.setting or "")
+
+
+def _swept_values(board: Board, plot: Plot) -> list[Any]:
+    values = [same[0] for same in group_by((_value(row, plot) for row in board.rows), repr)]
+    return sorted(value for value in values if value is not None)
+
+
+def _lines(board: Board, plot: Plot) -> dict[str, list[Row]]:
+    """One line a model, unless it has two rows at one value: then one for each set of its other settings."""
+    lines: dict[str, list[Row]] = {}
+    for rows in group_by(board.rows, lambda row: row.first.model):
+        others = {row: _other_settings(row, plot) for row in rows}
+        differing: list[str] = []
+        if len({repr(_value(row, plot)) for row in rows}) < len(rows):
+            keys = dict.fromkeys(key for settings in others.values() for key in settings)
+            differing = [key for key in keys if len({repr(each.get(key)) for each in others.values()}) > 1]
+        for row in rows:
+            details = ",".join(f"{key}={others[row].get(key)}" for key in differing)
+            lines.setdefault(row.first.model + (details and f"[{details}]"), []).append(row)
+    order = [*_swept_values(board, plot), None]
+    return {
+        name: sorted(rows, key=lambda row: order.index(_value(row, plot))) for name, rows in lines.items()
+    }
+
+
+def _other_settings(row: Row, plot: Plot) -> dict[str, Any]:
+    record = row.first
+    settings = (
+        record.data_settings | record.settings | {"repeat": record.repeat, "data": record.fingerprint[:6]}
+    )
+    return {key: value for key, value in settings.items() if key != plot.setting}
+
+
+def _legend(figure: Figure, handles: list[Artist], names: list[str]) -> None:
+    labels = [wrapped(name) for name in names]
+    figure.set_figheight(figure.get_figheight() + 0.06 * sum(label.count("\n") + 1 for label in labels))
+    figure.legend(handles, labels, loc="outside lower center", ncols=3)
+
+
+_KINDS: dict[str, Callable[[Store, Board, Plot], Drawing | None]] = {
+    "sweep": _sweep,
+    "time": _time,
+    "convergence": _convergence,
+    "groups": _groups,
+    "cutoffs": _cutoffs,
+}

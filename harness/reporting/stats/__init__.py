@@ -1,0 +1,1 @@
+"""Which differences between rows are real."""

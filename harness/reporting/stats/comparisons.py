@@ -1,0 +1,95 @@
+"""Compare the rows of one board: with the best, with a chosen row, and with the reference model."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from harness.errors import InputError
+from harness.reporting.boards import Board
+from harness.reporting.stats.samples import read_samples
+from harness.reporting.stats.significance import LEVEL, Difference, deviation_ratio, differences
+from harness.results.rows import Row
+from harness.results.store import Store
+from harness.tasks.directions import direction
+
+BEST = "best"
+TOP_MARK, UNSURE_MARK = "*", "?"
+
+
+class Comparison(NamedTuple):
+    row: Row
+    against: Row
+    metric: str
+    difference: Difference
+    deviation_ratio: tuple[float, float, float] | None
+
+    @property
+    def users_only(self) -> bool:
+        return has_one_seed(self.row, self.metric) or has_one_seed(self.against, self.metric)
+
+    @property
+    def differs(self) -> bool:
+        return self.difference.p_holm < LEVEL
+
+    @property
+    def verdict(self) -> str:
+        if not self.differs:
+            return "needs runs" if self.difference.needs_runs else "unclear"
+        higher, goal = self.difference.value > 0, direction(self.metric)
+        if goal is None:
+            return "higher" if higher else "lower"
+        return "better" if higher == (goal == "maximize") else "worse"
+
+
+class Evidence:
+    """A board's per-user values for some metrics, read once."""
+
+    def __init__(self, store: Store, board: Board, metrics: Sequence[str]) -> None:
+        self.board = board
+        self.samples = read_samples(store, board, list(dict.fromkeys(metrics)))
+
+    def compare(
+        self, metric: str, against: Row | None = None, rows: Sequence[Row] | None = None
+    ) -> list[Comparison]:
+        """One Holm family: `rows` (all by default) against one row (the best by default)."""
+        samples = self.samples.get(metric, {})
+        reference = against or next(iter(self.board.ranked(metric)), None)
+        if reference is None or reference not in samples:
+            return []
+        others = [row for row in (samples if rows is None else rows) if row in samples and row != reference]
+        found = differences(samples[reference], [samples[row] for row in others], picked=against is None)
+        return [
+            Comparison(
+                row, reference, metric, each, deviation_ratio(samples[row].runs, samples[reference].runs)
+            )
+            for row, each in zip(others, found, strict=True)
+        ]
+
+    def marks(self, metric: str) -> dict[Row, str]:
+        """The best row with all that cannot be told from it, and the rows that lack the runs to say."""
+        ranked = self.board.ranked(metric)
+        if direction(metric) is None or not ranked or has_one_seed(ranked[0], metric):
+            return {}
+        tested = self.compare(metric, rows=[row for row in ranked if not has_one_seed(row, metric)])
+        if not tested:
+            return {}
+        marks = dict.fromkeys(ranked, UNSURE_MARK) | {ranked[0]: TOP_MARK}
+        sure = [each for each in tested if not each.difference.needs_runs]
+        return marks | {each.row: "" if each.differs else TOP_MARK for each in sure}
+
+
+def has_one_seed(row: Row, metric: str) -> bool:
+    """Whether the row's variance across seeds is unknown. A model that does not train is taken as fixed."""
+    return row.metrics[metric].runs == 1 and (row.first.trains or row.first.model.split("+")[0] == "random")
+
+
+def find_row(board: Board, name: str) -> Row | None:
+    """The row with this label, or the only variant of this model."""
+    for spelling in (name, name.lower()):
+        rows = [row for row in board.rows if row.model == spelling]
+        rows = rows or [row for row in board.rows if row.first.model == spelling]
+        if len(rows) > 1:
+            labels = ", ".join(row.model for row in rows)
+            raise InputError(f"{name} has several variants on {board.dataset}. Name one of: {labels}.")
+        if rows:
+            return rows[0]
+    return None

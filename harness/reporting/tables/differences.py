@@ -1,0 +1,115 @@
+"""Lay out comparisons against one row, as a frame and as a section."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from harness.errors import InputError, unknown_name
+from harness.reporting.boards import Board, Names, check_metrics
+from harness.reporting.stats.comparisons import BEST, Comparison, Evidence, find_row
+from harness.reporting.stats.samples import is_testable
+from harness.reporting.tables.grids import Cell, Grid, Section, metric_header
+from harness.reporting.tables.notes import data_notes, names, run_notes
+from harness.results.rows import group_by
+from harness.results.store import Store
+
+SMALLEST_SHOWN_P = 0.0001
+
+
+def compare_boards(
+    store: Store, boards: list[Board], against: str, metric: Names = None
+) -> dict[Board, list[Comparison]]:
+    """Each board's rows against the named one, or against the `best`. Boards without it are left out."""
+    check_metrics(boards, metric)
+    references = {board: row for board in boards if (row := find_row(board, against))}
+    if not references and against != BEST:
+        raise unknown_name("model", against, {BEST, *(row.model for board in boards for row in board.rows)})
+    found = {}
+    for board in references or boards:
+        metrics = board.resolve(metric) if metric else board.headline
+        for name in metrics:
+            if not is_testable(board, name):
+                raise InputError(f"{name} has no values by user, so it cannot be tested. Choose another.")
+        evidence = Evidence(store, board, metrics)
+        if comparisons := [
+            each for name in metrics for each in evidence.compare(name, references.get(board))
+        ]:
+            found[board] = comparisons
+    if not found:
+        raise InputError(f"Nothing to compare with {against}: it takes two finished rows of one table.")
+    return found
+
+
+def comparison_frame(found: dict[Board, list[Comparison]]) -> pd.DataFrame:
+    lines = []
+    for each in (each for comparisons in found.values() for each in comparisons):
+        ratio, ratio_low, ratio_high = each.deviation_ratio or (None, None, None)
+        lines.append(
+            {
+                "dataset": each.row.dataset,
+                "protocol": each.row.protocol,
+                "metric": each.metric,
+                "model": each.row.model,
+                "against": each.against.model,
+                "difference": each.difference.value,
+                "low": each.difference.low,
+                "high": each.difference.high,
+                "p_value": each.difference.p_value,
+                "p_holm": each.difference.p_holm,
+                "verdict": each.verdict,
+                "users_only": each.users_only,
+                "deviation_ratio": ratio,
+                "deviation_ratio_low": ratio_low,
+                "deviation_ratio_high": ratio_high,
+            }
+        )
+    return pd.DataFrame(lines)
+
+
+def comparison_section(board: Board, comparisons: Sequence[Comparison], standalone: bool = True) -> Section:
+    families = group_by(comparisons, lambda each: each.metric)
+    grids = [_difference_grid(board, family) for family in families]
+    notes = ["Paired over users, with the variance across seeds. The intervals are not Holm-corrected."]
+    if single := dict.fromkeys(each.row for each in comparisons if each.users_only):
+        notes.append(f"? over users only, as one side has a single run: {names(single)}.")
+    for family in families:
+        if "eo_gap" in family[0].metric and any(each.deviation_ratio for each in family):
+            grids.append(_stability_grid(board, family))
+    if len(grids) > len(families):
+        notes.append(
+            "A ratio under 1 is more stable. With five runs its interval spans a factor of about ten."
+        )
+    compared = {row for each in comparisons for row in (each.row, each.against)}
+    if left_out := [row for row in board.rows if row not in compared]:
+        notes.append(f"Not compared, for want of values by user: {names(left_out)}.")
+    return Section(
+        board.title, grids, [*notes, *data_notes(board), *run_notes(board)] if standalone else notes
+    )
+
+
+def _difference_grid(board: Board, family: list[Comparison]) -> Grid:
+    lines = []
+    for each in family:
+        value, low, high, _, p_holm, _ = each.difference
+        shown_p = f"<{SMALLEST_SHOWN_P}" if p_holm < SMALLEST_SHOWN_P else f"{p_holm:.4f}"
+        cells = [
+            Cell(f"{value:+.4f}", value=value),
+            Cell(f"{low:+.4f} to {high:+.4f}", value=low),
+            Cell(shown_p, value=p_holm),
+            Cell(each.verdict, mark="?" * each.users_only),
+        ]
+        lines.append((each.row.model, cells))
+    caption = f"{metric_header(family[0].metric, board.prefix)}: each model minus {family[0].against.model}"
+    return Grid(caption, ["Difference", "95% interval", "Holm p", "Verdict"], lines)
+
+
+def _stability_grid(board: Board, family: list[Comparison]) -> Grid:
+    lines = []
+    for each in family:
+        if each.deviation_ratio:
+            ratio, low, high = each.deviation_ratio
+            cells = [Cell(f"{ratio:.2f}", value=ratio), Cell(f"{low:.2f} to {high:.2f}", value=low)]
+            lines.append((each.row.model, cells))
+    metric = metric_header(family[0].metric, board.prefix)
+    caption = f"Stability of {metric}: each model's deviation over that of {family[0].against.model}"
+    return Grid(caption, ["Ratio↓", "95% interval"], lines)

@@ -1,0 +1,86 @@
+"""What the output folder remembers about suites and searches, beside their trials."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from harness.results.record import FORMAT_VERSION
+from harness.suites.schema import Skip
+from harness.tasks.directions import Direction
+
+
+class Plot(BaseModel):
+    """A figure that a suite asks the report for, and the trials that it shows."""
+
+    kind: str
+    setting: str | None = None
+    """The swept model or data setting."""
+    keys: list[str] = []
+
+
+class SuiteRecord(BaseModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    keys: list[str] = []
+    """Every final trial that the suite has asked for in this folder."""
+    searches: list[str] = []
+    skipped: list[Skip] = []
+    plots: list[Plot] = []
+
+    def merged(self, newer: "SuiteRecord") -> "SuiteRecord":
+        plots: dict[tuple[str, str | None], Plot] = {}
+        for plot in (*self.plots, *newer.plots):
+            merged = plots.setdefault((plot.kind, plot.setting), Plot(kind=plot.kind, setting=plot.setting))
+            merged.keys = _union(merged.keys, plot.keys)
+        skipped = {
+            (skip.dataset, skip.protocol, skip.model): skip for skip in (*self.skipped, *newer.skipped)
+        }
+        return SuiteRecord(
+            name=self.name,
+            keys=_union(self.keys, newer.keys),
+            searches=_union(self.searches, newer.searches),
+            skipped=list(skipped.values()),
+            plots=list(plots.values()),
+        )
+
+
+class Candidate(BaseModel):
+    """One proposal of a search."""
+
+    number: int
+    settings: dict[str, Any]
+    """The searched settings only."""
+    keys: list[str]
+    """One trial a seed."""
+    state: Literal["complete", "pruned", "failed"]
+    values: list[float] | None = None
+    """The objectives on validation, as means over the seeds."""
+    error: str | None = None
+
+
+class Selection(BaseModel):
+    """The candidate that was chosen among the first `budget`, and its repeats on fresh seeds."""
+
+    budget: int
+    number: int
+    keys: list[str]
+
+
+class SearchRecord(BaseModel):
+    format_version: int = FORMAT_VERSION
+    id: str
+    dataset: str
+    protocol: str
+    model: str
+    objectives: list[str]
+    directions: list[Direction]
+    space: dict[str, Any]
+    optuna_version: str
+    candidates: list[Candidate] = []
+    front: list[int] = []
+    """The numbers of the candidates that no other one dominates."""
+    selections: list[Selection] = []
+
+
+def _union(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))

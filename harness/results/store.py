@@ -1,0 +1,169 @@
+"""The output folder: one atomically written result a trial, in JSON and Parquet."""
+
+import json
+import logging
+import re
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+import pandas as pd
+import pyarrow.parquet as pq
+from filelock import FileLock
+from pydantic import BaseModel
+
+from harness.errors import InputError
+from harness.plugins.hashing import digest
+from harness.results.manifests import SearchRecord, SuiteRecord
+from harness.results.record import FORMAT_VERSION, Record, Result
+
+Stored = TypeVar("Stored", bound=BaseModel)
+logger = logging.getLogger(__name__)
+
+
+class Store:
+    """Reading changes nothing. Several commands may write to one folder at once."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self.damaged: set[Path] = set()
+
+    def create(self) -> None:
+        try:
+            (self.folder / "results").mkdir(parents=True, exist_ok=True)
+            with self.lock("write"):
+                if not (self.folder / "id").exists():
+                    self.write_text(self.folder / "id", uuid.uuid4().hex)
+        except OSError as error:
+            raise InputError(f"Cannot write results to {self.folder}: {error.strerror}.") from None
+
+    def require_results(self) -> None:
+        if not any(self.folder.glob("results/*")):
+            raise InputError(f"{self.folder} holds no results. Run `harness run` first, or pass --out.")
+
+    @property
+    def id(self) -> str:
+        """Tells this folder's runs from others' on a shared MLflow server, wherever the folder moves."""
+        return (self.folder / "id").read_text()
+
+    def lock(self, name: str) -> FileLock:
+        return FileLock(self.folder / ".locks" / name)
+
+    def trial_folder(self, key: str) -> Path:
+        return self.folder / "results" / key
+
+    def search_folder(self, search_id: str) -> Path:
+        return self.folder / "searches" / search_id
+
+    def records(self) -> list[Record]:
+        """Every readable result. A damaged one is named in a warning and in `damaged`."""
+        return self._read_all(Record, self.folder.glob("results/*/result.json"))
+
+    def suites(self) -> list[SuiteRecord]:
+        return self._read_all(SuiteRecord, self.folder.glob("suites/*.json"))
+
+    def searches(self) -> list[SearchRecord]:
+        return self._read_all(SearchRecord, self.folder.glob("searches/*/search.json"))
+
+    def search(self, search_id: str) -> SearchRecord | None:
+        return self._read(SearchRecord, self.search_folder(search_id) / "search.json")
+
+    def find(self, key: str) -> Record | None:
+        """A trial's record, if all its files are whole."""
+        folder = self.trial_folder(key)
+        record = self._read(Record, folder / "result.json")
+        if record is not None:
+            for name in ("curves", "details", *(f"outputs/{output}" for output in record.outputs)):
+                try:
+                    pq.read_metadata(folder / f"{name}.parquet")
+                except (OSError, ValueError):
+                    self._note_damage(folder / f"{name}.parquet")
+                    return None
+        return record
+
+    def curves(self, key: str) -> pd.DataFrame:
+        return self._read_table(self.trial_folder(key) / "curves.parquet")
+
+    def details(self, key: str, columns: list[str] | None = None) -> pd.DataFrame:
+        """A trial's per-user values. The frame is empty if the file is damaged."""
+        return self._read_table(self.trial_folder(key) / "details.parquet", columns)
+
+    def save(self, result: Result) -> None:
+        """Store a result. A whole one that another command stored first stays, unless this one adds to it."""
+        record = result.record
+        tables = {"curves": result.curves, "details": result.details}
+        tables |= {f"outputs/{name}": table for name, table in result.outputs.items()}
+        with self.scratch() as draft, self.scratch() as replaced:
+            for name, table in tables.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                table.to_parquet(draft / f"{name}.parquet", index=False, compression="zstd")
+            (draft / "result.json").write_text(record.model_dump_json(indent=1), encoding="utf-8")
+            folder = self.trial_folder(record.key)
+            with self.lock("write"):
+                stored = self.find(record.key)
+                if stored is None or stored.status == "crashed" or (record.outputs and not stored.outputs):
+                    if folder.exists():
+                        folder.rename(replaced)
+                    draft.rename(folder)
+
+    def add_to_suite(self, suite: SuiteRecord) -> None:
+        path = self.folder / "suites" / f"{file_name(suite.name)}-{digest(suite.name)[:6]}.json"
+        with self.lock("write"):
+            stored = self._read(SuiteRecord, path) or SuiteRecord(name=suite.name)
+            self.write_text(path, stored.merged(suite).model_dump_json(indent=1))
+
+    def write_text(self, path: Path, text: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self.scratch() as draft:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(path)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An unused path on the same file system, so that what is built there can be renamed into place."""
+        folder = self.folder / ".drafts" / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        try:
+            yield folder / "draft"
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _read_all(self, kind: type[Stored], paths: Iterable[Path]) -> list[Stored]:
+        return [stored for path in sorted(paths) if (stored := self._read(kind, path)) is not None]
+
+    def _read(self, kind: type[Stored], path: Path) -> Stored | None:
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer harness. Upgrade to read this folder.")
+            return kind.model_validate(content)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (ValueError, KeyError, TypeError):
+            self._note_damage(path)
+            return None
+
+    def _read_table(self, path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+        try:
+            return pq.ParquetFile(path).read(columns).to_pandas(ignore_metadata=True)
+        except (OSError, ValueError):
+            self._note_damage(path)
+            return pd.DataFrame()
+
+    def _note_damage(self, path: Path) -> None:
+        if path not in self.damaged:
+            self.damaged.add(path)
+            logger.warning("%s is damaged and is left out. Running its command again replaces it.", path)
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(str(path))}"
+
+
+def file_name(text: str) -> str:
+    """A readable part of a file name, from any text."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:40] or "x"

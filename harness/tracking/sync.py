@@ -1,0 +1,202 @@
+"""Bring MLflow into line with the output folder. Only the driver writes, and a repeat changes nothing."""
+
+import harness.execution.offline  # noqa: F401  # isort: skip
+
+import logging
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from harness.data.named.downloads import file_stamp
+from harness.plugins.hashing import digest
+from harness.results.rows import read_rows
+from harness.results.store import Store, sqlite_uri
+from harness.tracking.runs import RunPlan, legal_name, plan_experiments
+from harness.tracking.views import View, plan_views
+
+SYNC_SECONDS = 120
+CURVE_POINTS = 100
+MAX_TEXT = 5000
+FOLDER_TAG, ID_TAG, VERSION_TAG = "harness.folder", "harness.id", "harness.version"
+PARENT_TAG = "mlflow.parentRunId"
+ARTIFACTS = "mlflow-artifacts"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+"""Opens the experiment on its table of runs, not on the pages for language models."""
+
+logger = logging.getLogger(__name__)
+
+
+def local_uri(store: Store) -> str:
+    return sqlite_uri(store.folder / "mlflow.db")
+
+
+def sync(store: Store, uri: str | None = None) -> bool:
+    """Update `uri`, else `MLFLOW_TRACKING_URI`, else the folder's own database. A failure is a warning."""
+    uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or local_uri(store)
+    store.create()
+    try:
+        with store.lock("mlflow"):
+            _sync(store, uri)
+    except Exception as error:  # MLflow passes on the errors of whichever database or server is behind it
+        hint = f" If it is damaged, delete {store.folder / 'mlflow.db'}." if uri == local_uri(store) else ""
+        logger.warning(
+            "MLflow was not updated (%s). The results are safe, "
+            "and the next run or `harness sync` catches up.%s",
+            str(error).strip().partition("\n")[0][:300],
+            hint,
+        )
+        return False
+    return True
+
+
+@contextmanager
+def keep_in_sync(store: Store) -> Iterator[None]:
+    """Sync now and then during a long block, and once when it has ended well."""
+    stop = threading.Event()
+
+    def repeat() -> None:
+        while not stop.wait(SYNC_SECONDS) and sync(store):
+            pass
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+    thread.join()
+    sync(store)
+
+
+def _sync(store: Store, uri: str) -> None:
+    rows = read_rows(store)
+    experiments, views = plan_experiments(store, rows), plan_views(rows)
+    if uri != local_uri(store):
+        _write_experiments(store, uri, experiments, views)
+        return
+    # Importing MLflow and listing its runs takes seconds, so skip both if neither side has changed.
+    marker, database = store.folder / ".synced", store.folder / "mlflow.db"
+    versions = {name: [(plan.id, plan.version) for plan in plans] for name, plans in experiments.items()}
+    wanted = digest([versions, [view.state for view in views]])
+    if database.exists() and marker.exists() and marker.read_text() == wanted + file_stamp(database):
+        return
+    _prepare_database(store)
+    _write_experiments(store, uri, experiments, views)
+    store.write_text(marker, wanted + file_stamp(database))
+
+
+def _write_experiments(
+    store: Store, uri: str, experiments: dict[str, list[RunPlan]], views: list[View]
+) -> None:
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri)
+    for name, plans in experiments.items():
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            location = (store.folder / ARTIFACTS).as_uri() if uri == local_uri(store) else None
+            experiment = client.get_experiment(client.create_experiment(name, location, EXPERIMENT_TAGS))
+        elif experiment.lifecycle_stage != "active":
+            client.restore_experiment(experiment.experiment_id)
+        _sync_experiment(client, store, experiment.experiment_id, plans)
+        for view in views:
+            if view.experiment == name and experiment.tags.get(view.tag) != view.state:
+                client.set_experiment_tag(experiment.experiment_id, view.tag, view.state)
+
+
+def _prepare_database(store: Store) -> None:
+    """Create the database whole or not at all, and follow the folder if it has moved."""
+    from mlflow.store.db.utils import _initialize_tables, create_sqlalchemy_engine
+
+    database = store.folder / "mlflow.db"
+    if not database.exists():
+        with store.scratch() as draft:
+            engine = create_sqlalchemy_engine(sqlite_uri(draft))
+            _initialize_tables(engine)
+            engine.dispose()
+            draft.replace(database)
+    here = (store.folder / ARTIFACTS).as_uri()
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        moved = "SELECT DISTINCT artifact_location AS old FROM experiments WHERE old LIKE ? AND old != ?"
+        for (old,) in connection.execute(moved, (f"file:%/{ARTIFACTS}", here)).fetchall():
+            connection.execute(
+                "UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (here, old)
+            )
+            connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, here))
+
+
+def _sync_experiment(client: Any, store: Store, experiment_id: str, plans: list[RunPlan]) -> None:
+    existing = _existing_runs(client, store, experiment_id)
+    run_ids: dict[str | None, str] = {}
+    for plan in plans:
+        run = existing.pop(plan.id, None)
+        tags = {FOLDER_TAG: store.id, ID_TAG: plan.id, "kind": plan.kind}
+        tags |= {PARENT_TAG: run_ids[plan.parent]} if plan.parent else {}
+        if run is not None and run.info.status == "FAILED" and not plan.failed and plan.curves_of:
+            client.delete_run(run.info.run_id)  # its curves are those of the crash
+            run = None
+        if run is None:
+            run = client.create_run(experiment_id, _milliseconds(plan.started_at), tags, plan.name)
+        run_ids[plan.id] = run.info.run_id
+        wanted = tags | {VERSION_TAG: plan.version}
+        if any(run.data.tags.get(key) != value for key, value in wanted.items()):
+            _write_run(client, store, run, plan, tags)
+    if not store.damaged:
+        # What is left was replaced by results of newer code, or removed from the folder.
+        for run in existing.values():
+            client.delete_run(run.info.run_id)
+
+
+def _existing_runs(client: Any, store: Store, experiment_id: str) -> dict[str, Any]:
+    runs: dict[str, Any] = {}
+    token = None
+    while True:
+        page = client.search_runs([experiment_id], f'tags.`{FOLDER_TAG}` = "{store.id}"', page_token=token)
+        runs |= {run.data.tags[ID_TAG]: run for run in page}
+        if not (token := page.token):
+            return runs
+
+
+def _write_run(client: Any, store: Store, run: Any, plan: RunPlan, tags: dict[str, str]) -> None:
+    """Safe to repeat after a kill: values keep their timestamps, and the version is written last."""
+    from mlflow.entities import Metric, Param, RunTag
+
+    run_id, finished = run.info.run_id, _milliseconds(plan.finished_at)
+    # MLflow shows a metric's latest value, and a row's mean changes as seeds arrive.
+    moment = finished if plan.curves_of else _milliseconds(time.time())
+    metrics = [
+        Metric(legal_name(name), value, moment, 0)
+        for name, value in plan.metrics.items()
+        if run.data.metrics.get(legal_name(name)) != value
+    ]
+    if plan.curves_of and len(curves := store.curves(plan.curves_of)):
+        for name, series in curves.set_index("epoch").items():
+            points = series.dropna()
+            thinned = points.iloc[::-1].iloc[:: -(-len(points) // CURVE_POINTS)]
+            metrics += [
+                Metric(legal_name(name), value, finished, int(epoch)) for epoch, value in thinned.items()
+            ]
+    client.log_batch(
+        run_id,
+        metrics,
+        [Param(legal_name(key), str(value)[:MAX_TEXT]) for key, value in plan.params.items()],
+        [RunTag(key, str(value)[:MAX_TEXT]) for key, value in (plan.tags | tags).items()],
+    )
+    for path in plan.artifacts:
+        (
+            client.log_artifacts(run_id, str(path), path.name)
+            if path.is_dir()
+            else client.log_artifact(run_id, str(path))
+        )
+    if run.info.run_name != plan.name:
+        client.update_run(run_id, name=plan.name)
+    client.set_terminated(run_id, "FAILED" if plan.failed else "FINISHED", finished)
+    client.set_tag(run_id, VERSION_TAG, plan.version)
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)

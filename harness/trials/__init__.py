@@ -1,0 +1,1 @@
+"""One run, from a seed to its metrics. No Ray or MLflow."""
