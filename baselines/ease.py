@@ -22,6 +22,7 @@ class EASE(Model):
     """Ridge regression of each item on all the others, in closed form."""
 
     Config = EASEConfig
+    deterministic = True
 
     def __init__(self, config: EASEConfig, view: RankingView) -> None:
         super().__init__(config, view)

@@ -7,7 +7,6 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from harness.data.groups import GROUP_NAMES
 from harness.layers.discriminator import GroupDiscriminator
 from harness.layers.gcn import TwoLayerGCN
 from harness.model import Encoder, EncoderConfig, Losses, adam, take_step
@@ -35,7 +34,7 @@ class FairGNN(Encoder):
     def __init__(self, config: FairGNNConfig, view: RankingView) -> None:
         super().__init__(config, view)
         self.network = TwoLayerGCN(config.width, config.dropout)
-        self.adversary = GroupDiscriminator(config.width, view.groups)
+        self.adversary = GroupDiscriminator(config.width, view.groups, len(view.item_groups.names))
 
     @classmethod
     def check(cls, config: Any, data: Any) -> None:
@@ -69,7 +68,7 @@ class FairGNN(Encoder):
         items = torch.cat([self.view.edges.items, scores.negatives.items])
         centred = probabilities - probabilities.mean()
         by_item = centred.new_zeros(self.view.n_items).index_add(0, items, centred)
-        by_group = centred.new_zeros(len(GROUP_NAMES)).index_add(0, self.view.groups, by_item)
+        by_group = centred.new_zeros(self.adversary.out_features).index_add(0, self.view.groups, by_item)
         return by_group.abs().sum() / (2 * len(centred))
 
     @cached_property

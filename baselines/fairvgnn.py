@@ -62,7 +62,7 @@ class FairVGNN(Encoder):
         super().__init__(config, view)
         self.convolution = GraphConvolution(config.width, config.width)
         self.head = Dense(config.width, config.width)
-        self.discriminator = GroupDiscriminator(config.width, view.groups)
+        self.discriminator = GroupDiscriminator(config.width, view.groups, len(view.item_groups.names))
         # Each channel's logits of being kept and of being dropped.
         self.generator = nn.Parameter(nn.init.xavier_uniform_(torch.empty(config.width, 2)))
         # Gumbel noise drawn once, so that scoring twice gives the same result.

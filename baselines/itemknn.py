@@ -25,6 +25,7 @@ class ItemKNN(Model):
     """An item scores the sum of its similarities to those of its neighbours that the user has."""
 
     Config = ItemKNNConfig
+    deterministic = True
 
     def __init__(self, config: ItemKNNConfig, view: RankingView) -> None:
         super().__init__(config, view)

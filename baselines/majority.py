@@ -19,6 +19,7 @@ class Majority(Model):
     """Predicts the training set's distribution of ratings for every pair."""
 
     task = "rating"
+    deterministic = True
 
     def scorer(self) -> RatingScorer:
         return ConstantScorer(torch.bincount(self.view.labels, minlength=self.view.n_classes).log())

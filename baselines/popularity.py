@@ -19,5 +19,7 @@ class ItemScorer(Scorer):
 class Popularity(Model):
     """Items by their number of training events."""
 
+    deterministic = True
+
     def scorer(self) -> Scorer:
         return ItemScorer(torch.bincount(self.view.edges.items, minlength=self.view.n_items).float())

@@ -17,6 +17,7 @@ class RecentPopularity(Model):
 
     Config = RecentPopularityConfig
     needs_snapshots = True
+    deterministic = True
 
     def scorer(self) -> Scorer:
         is_recent = self.view.windows >= self.view.n_snapshots - self.config.recent

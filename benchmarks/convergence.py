@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from epochs import load
+from epochs import load, prepared, validate
 from timing import speed_up
 
 from harness.errors import InputError
 from harness.kernels import allocator
-from harness.methods.method import find_method
-from harness.tasks.ranking.evaluator import RankingEvaluator
+from harness.methods.requests import find_method
+from harness.tasks.ranking.evaluation import RankingEvaluator
 from harness.tasks.ranking.view import RankingView
 from harness.trials.epochs import evaluating
 
@@ -37,7 +37,7 @@ def our_curve(data, seed):
         model.train().train_epoch()
         if epoch % model.config.eval_every == 0:
             with evaluating(model, device) as scorer:
-                hit_rate = evaluator.validate(scorer)["full/hr_20"]
+                hit_rate = validate(prepared("ml-100k"), evaluator, scorer)["full/hr_20"]
             yield time.process_time() - started, hit_rate
 
 

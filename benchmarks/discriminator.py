@@ -17,10 +17,10 @@ from torch.nn.utils.parametrizations import spectral_norm
 from harness.data.generator import generate_log
 from harness.data.loading import load_log
 from harness.kernels.allocator import keep_freed_memory
-from harness.methods.method import find_method
+from harness.methods.requests import find_method
 from harness.model import adam, take_step
 from harness.models.sp_ad import SPADConfig
-from harness.tasks.rating.prepared import prepare
+from harness.tasks.rating.preparation import prepare
 from harness.tasks.rating.settings import RatingSettings
 from harness.tasks.rating.training_data import TrainingData
 from harness.tasks.rating.view import RatingView
@@ -89,7 +89,7 @@ class PerEdge(nn.Module):
 def measure(dataset: str | None = None) -> list[dict[str, Any]]:
     """Median CPU seconds on one thread, with the two forms taking turns."""
     log = load_log(dataset) if dataset else generate_log(943, 1682, 100_000)
-    data = prepare(log, RatingSettings()).training
+    data = prepare(log, RatingSettings()).periods[0].training
     ours: Any = find_method("sp-ad").build(RatingView(data))
     theirs = PerEdge(data, ours.config)
     users = ours.scorer().users.detach()

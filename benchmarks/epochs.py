@@ -8,18 +8,30 @@ from timing import overhead, side_by_side, speed_up
 
 from harness.data.loading import load_log
 from harness.kernels.linear import product
-from harness.methods.method import find_method
+from harness.methods.requests import find_method
 from harness.model import DotScorer
-from harness.tasks.ranking.evaluator import RankingEvaluator
-from harness.tasks.ranking.metrics import LIST_LENGTH
-from harness.tasks.ranking.prepared import prepare
+from harness.results.record import answer_name
+from harness.results.scores import score
+from harness.tasks.ranking.evaluation import RankingEvaluator
+from harness.tasks.ranking.heldout import LIST_LENGTH
+from harness.tasks.ranking.preparation import prepare
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.view import RankingView
 
 
 @cache
-def load(name, protocol="paper", **settings):
-    return prepare(load_log(name), RankingSettings(protocol=protocol, **settings))
+def prepared(name, **settings):
+    return prepare(load_log(name), RankingSettings(protocol="paper", **settings))
+
+
+def load(name, **settings):
+    return prepared(name, **settings).periods[0]
+
+
+def validate(data, evaluator, scorer):
+    """Every standard metric, in both scopes."""
+    answers = evaluator.answer(scorer, data.periods[0].valid, data.scopes)
+    return score(data, {answer_name(0, "valid", scope): each for scope, each in answers.items()}, "valid")[0]
 
 
 def build(name, data, model_class=None):
@@ -89,6 +101,8 @@ def _metrics_row(name):
     scorer = DotScorer(torch.randn(data.training.n_users, 64), torch.randn(data.training.n_items, 64))
     evaluator, users = RankingEvaluator(data, torch.device("cpu")), torch.as_tensor(data.valid.users)
     times = side_by_side(
-        lambda: evaluator.validate(scorer), lambda: scorer.block(users).topk(LIST_LENGTH), rounds=15
+        lambda: validate(prepared(name), evaluator, scorer),
+        lambda: scorer.block(users).topk(LIST_LENGTH),
+        rounds=15,
     )
     return overhead(f"all sampled and full metrics, {name}", "the score product and topk", *times, at_most=3)

@@ -14,10 +14,10 @@ from timing import side_by_side
 
 from harness.data.generator import generate_log
 from harness.kernels.allocator import keep_freed_memory
-from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.tasks.ranking.evaluator import RankingEvaluator
-from harness.tasks.ranking.prepared import prepare
+from harness.methods.requests import find_method
+from harness.tasks.ranking.evaluation import RankingEvaluator
+from harness.tasks.ranking.preparation import prepare
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.view import RankingView
 from harness.trials.epochs import evaluating
@@ -32,7 +32,7 @@ def generate(divisor):
     """Two events a user are held out, so they come on top of the training edges."""
     users = USERS // divisor
     log = generate_log(users, ITEMS // divisor, EDGES // divisor + 2 * users)
-    return prepare(log, RankingSettings(protocol="paper", snapshots=SNAPSHOTS))
+    return prepare(log, RankingSettings(protocol="paper", snapshots=SNAPSHOTS)).periods[0]
 
 
 def train_and_rank(name, data):
@@ -43,13 +43,13 @@ def train_and_rank(name, data):
     model, device = find_method(name).build(RankingView(data.training)), torch.device("cpu")
     (seconds,) = side_by_side(model.train_epoch, rounds=ROUNDS)
     with evaluating(model, device) as scorer:
-        RankingEvaluator(data, device).rank(scorer, data.valid, ["full"])
+        RankingEvaluator(data, device).answer(scorer, data.valid, ["full/"])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return seconds, peak / 1e9
 
 
 def main():
-    neural = [name for name in BUILT_IN if (method := find_method(name)).task == "ranking" and method.trains]
+    neural = [name for name in BUILT_IN if (method := find_method(name)).task.gives_lists and method.trains]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", metavar="MODEL", default=neural)
     names = parser.parse_args().models

@@ -12,7 +12,7 @@ import torch
 
 from harness.errors import InputError
 from harness.kernels.allocator import keep_freed_memory
-from harness.plugins.hashing import environment
+from harness.results.environment import environment
 
 BENCHMARKS = {
     "fairdge-products": "epochs:fairdge_against_products",

@@ -7,8 +7,8 @@ import torch
 from timing import side_by_side, speed_up
 
 from harness.data.loading import load_log
-from harness.methods.method import find_method
-from harness.tasks.ranking.prepared import prepare
+from harness.methods.requests import find_method
+from harness.tasks.ranking.preparation import prepare
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.view import RankingView
 
@@ -23,7 +23,7 @@ def build(name, backend, training):
 
 def measure() -> list[dict]:
     torch.set_num_threads(1)
-    training = prepare(load_log("ml-100k"), RankingSettings(protocol="paper")).training
+    training = prepare(load_log("ml-100k"), RankingSettings(protocol="paper")).periods[0].training
     rows = []
     for name in ("evolvegcn", "mpnn-lstm"):
         ours, theirs = (build(name, backend, training) for backend in ("native", "pyg-temporal"))

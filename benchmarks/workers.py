@@ -13,14 +13,15 @@ import time
 
 from harness.results.store import Store
 from harness.suites.plan import make_plan
-from harness.trials.trial import Trial, run_trial
+from harness.trials.direct import run_trial
+from harness.trials.trial import Trial
 
 
 def epochs_for(seconds: float) -> int:
     import torch
 
     torch.set_num_threads(1)
-    (row,) = make_plan(None, "ml-100k", "gcn", {"epochs": 100, "patience": 0}, protocol="paper").rows
+    (row,) = make_plan(None, "ml-100k", "gcn", {"epochs": 100, "patience": 0}, {"protocol": "paper"}).rows
     run_trial(Trial(row.dataset, row.method.with_settings({"epochs": 1})))
     record = run_trial(Trial(row.dataset, row.method, stage="search")).record
     return round(100 * seconds / record.seconds["total"])

@@ -12,6 +12,10 @@ class ImpossiblePairing(InputError):
     """A model cannot run on a data set. A suite skips the pair; an explicit request is refused."""
 
 
+class GroupTooSmall(ImpossiblePairing):
+    """In one period among others, the group only drops out of that period."""
+
+
 class Diverged(ArithmeticError):
     """A loss or a score is not finite."""
 

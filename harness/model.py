@@ -54,7 +54,13 @@ class Model(nn.Module, ABC):
     task: ClassVar[Literal["ranking", "rating"]] = "ranking"
     needs_snapshots: ClassVar[bool] = False
     has_fair_loss: ClassVar[bool] = False
-    """Whether L_fair is part of the method, so that `+fair` would count it twice."""
+    """Whether the fairness loss is part of the method, so that `+fair` would count it twice."""
+    needs_features: ClassVar[bool] = False
+    """Whether it calls `view.user_features` or `view.item_features`."""
+    deterministic: ClassVar[bool] = False
+    """Whether it draws no random number, so that one run is enough. A subclass has to say so again."""
+    data_files: ClassVar[tuple[str, ...]] = ()
+    """Files that it reads, as paths or patterns from its own folder. They travel to remote workers."""
     trade_off: ClassVar[tuple[str, ...]] = ()
     """Settings that trade accuracy for fairness, which tuning for accuracy must leave alone."""
     search_space: ClassVar[Mapping[str, Any] | None] = None

@@ -1,11 +1,27 @@
 """The base of every typed group of settings."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+import os
+from collections.abc import Iterator, KeysView, Mapping
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from harness.errors import InputError, unknown_name
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _name_or_class(value: Any) -> str | type:
+    if not (value and isinstance(value, str | type)):
+        raise ValueError("give a name, file.py:Class or a class")
+    return value
+
+
+FileName = Annotated[str, BeforeValidator(_path_as_text), Field(min_length=1)]
+ClassName = Annotated[str | type, PlainValidator(_name_or_class)]
+"""A built-in name, `file.py:Class`, or from Python the class itself."""
 
 
 class Settings(BaseModel):
@@ -23,7 +39,8 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             problems = [
-                f"{'.'.join(map(str, problem['loc']))}={problem['input']!r}: {problem['msg']}"
+                f"{'.'.join(map(str, problem['loc']))}={problem['input']!r}: "
+                f"{problem['msg'].removeprefix('Value error, ')}"
                 if problem["loc"]
                 else problem["msg"].removeprefix("Value error, ")
                 for problem in error.errors()
@@ -35,4 +52,9 @@ def as_list(value: Any) -> list[Any]:
     """An argument that takes nothing, one value or several."""
     if value is None:
         return []
-    return list(value) if isinstance(value, list | tuple | set) else [value]
+    return list(value) if isinstance(value, list | tuple | set | range | KeysView | Iterator) else [value]
+
+
+def without_none(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were given."""
+    return {key: value for key, value in values.items() if value is not None}

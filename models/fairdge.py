@@ -10,7 +10,6 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from harness.data.groups import GROUP_NAMES
 from harness.errors import ImpossiblePairing
 from harness.kernels.gru import KEPT_BYTES, KEPT_WIDTHS
 from harness.kernels.linear import linear
@@ -19,7 +18,7 @@ from harness.model import Encoder, EncoderConfig, Losses, take_step
 from harness.models.fairdge_branches import DegreeTrend, StructuralEvolution
 from harness.models.fairdge_contrast import GroupContrast
 from harness.tasks.ranking.training_data import TrainingData
-from harness.tasks.ranking.view import RankingView
+from harness.tasks.ranking.view import FairGroups, RankingView
 
 OWN_BACKBONE = "gcn-gru"
 BACKBONE_SETTINGS = ("width", "init_scale", "dropout", "layers")
@@ -40,8 +39,9 @@ class FairDGEConfig(EncoderConfig):
     """The weight of the fairness loss; 0 switches it off."""
     penalty: float = Field(default=1e-7, ge=0)
     """The weight of the parameters' L1 norm plus squared L2 norm."""
-    fair_groups: Literal["trend", "degree"] = "trend"
-    """Close the gap between T2H and SfH items, or between head and tail items."""
+    fair_groups: FairGroups = "trend"
+    """Whose losses are evened out: the protected item group's and its reference's (T2H and SfH), the head's
+    and the tail's by `degree`, or the protected `users`' and the others'."""
     tau: float = Field(default=0.5, gt=0)
     """The temperature of the contrastive loss."""
     contrast_negatives: int = Field(default=8, ge=1, le=256)
@@ -92,7 +92,7 @@ class FairDGE(Encoder):
         self.fusion = nn.Linear(width * (1 + config.degree_trend), width)
         if config.gamma2:
             self.classifier = nn.Sequential(
-                nn.Linear(width, width), nn.ReLU(), nn.Linear(width, len(GROUP_NAMES))
+                nn.Linear(width, width), nn.ReLU(), nn.Linear(width, len(view.item_groups.names))
             )
         if config.gamma3:
             self.contrast = GroupContrast(view.groups, config.contrast_negatives, config.tau)
@@ -184,7 +184,7 @@ class FairDGEPaperConfig(FairDGEConfig):
 
 
 class FairDGEPaper(FairDGE):
-    """FairDGE at its published settings."""
+    """FairDGE with the paper's equations and weights taken literally."""
 
     Config = FairDGEPaperConfig
     trade_off = (*FairDGE.trade_off, "gamma2", "gamma3")

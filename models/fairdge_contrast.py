@@ -9,7 +9,7 @@ from harness.tasks.ranking.scorer import Pairs
 
 
 class GroupContrast:
-    """InfoNCE on cosine similarity. Every group that occurs needs two items, and there must be two groups."""
+    """InfoNCE on cosine similarity. An item that is alone in its group is its own partner."""
 
     def __init__(self, groups: Tensor, negatives: int, temperature: float) -> None:
         self.negatives, self.temperature = negatives, temperature
@@ -24,8 +24,8 @@ class GroupContrast:
         """For each item, another item of its group and then `negatives` items of the other groups."""
         count = len(self.by_group)
         draws = torch.randint(2**62, (count, 1 + self.negatives), device=self.by_group.device)
-        alike = (self.place_in_group + 1 + draws[:, :1] % (self.size - 1)) % self.size
-        unlike = self.size + draws[:, 1:] % (count - self.size)
+        alike = (self.place_in_group + 1 + draws[:, :1] % (self.size - 1).clamp(min=1)) % self.size
+        unlike = self.size + draws[:, 1:] % (count - self.size).clamp(min=1)
         return self.by_group[(self.start + torch.cat([alike, unlike], dim=1)) % count]
 
     def loss(self, items: Tensor, partners: Tensor) -> Tensor:

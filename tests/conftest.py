@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("RAY_worker_niceness", "0")
 
 import harness.execution.offline  # noqa: F401
+from harness.cli.app import main
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +21,22 @@ def data_dir():
     if not folder:
         pytest.skip("needs the real data sets in HARNESS_DATA_DIR")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process. Returns standard output, or standard error if `exits` is set."""
+
+    def cli(*arguments, exits=0):
+        monkeypatch.setattr(sys, "argv", ["harness", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == exits, printed.err
+        cli.errors, cli.output = printed.err, printed.out
+        return printed.err if exits else printed.out
+
+    log = logging.getLogger("harness")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(log, name, getattr(log, name))
+    return cli

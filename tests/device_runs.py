@@ -5,13 +5,16 @@ from functools import cache
 import simulated_device
 from simulated_device import DEVICE, simulating
 
+import support
 from harness.data.generator import generate_log
 from harness.kernels import gru as gru_kernel
 from harness.layers import decoder
-from harness.methods.method import find_method
+from harness.methods.requests import find_method
 from harness.models import fairdge
-from harness.tasks.base import Variant, load_task
-from harness.trials.trial import Dataset, Trial, run_trial
+from harness.results.dataset import Dataset
+from harness.tasks.base import Variant
+from harness.trials.direct import run_trial
+from harness.trials.trial import Trial
 
 
 def start_process():
@@ -22,11 +25,9 @@ def start_process():
 
 
 @cache
-def prepared(task_name):
+def prepared(task):
     """Dense enough that the CPU's way to draw negatives gives the same ones as the device's."""
-    task = load_task(task_name)
-    settings = {"protocol": "paper", "snapshots": 4} if task_name == "ranking" else {}
-    return task.prepare(generate_log(120, 300, 9000), task.SETTINGS(**settings))
+    return support.prepared(task.name, generate_log(120, 300, 9000), **task.preparation.SMALL)
 
 
 def run_on_both(name, settings):
@@ -42,7 +43,7 @@ def watch_second_epoch(name):
     method = find_method(name)
     data = prepared(method.task).training
     with simulating() as traffic:
-        view = load_task(method.task).make_view(data, Variant(method.fair_settings), DEVICE)
+        view = method.task.evaluation.make_view(data, Variant(method.fair_settings), DEVICE)
         model = method.build(view).to(DEVICE)
         model.train_epoch()
         traffic.waits, traffic.host_work = [], []

@@ -3,19 +3,42 @@
 import signal
 import textwrap
 import time
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import psutil
 import torch
 
+from harness.api.command import Command
 from harness.data.generator import generate_log
 from harness.data.log import Log
-from harness.methods.method import find_method
-from harness.tasks.ranking.prepared import prepare
-from harness.tasks.ranking.settings import FairSettings, RankingSettings
-from harness.tasks.ranking.view import RankingView
-from harness.trials.trial import Dataset, Trial, run_trial
+from harness.execution.resources import Resources
+from harness.execution.runner import open_backlog
+from harness.methods.requests import find_method
+from harness.results.dataset import Dataset
+from harness.results.store import Store
+from harness.settings import as_list
+from harness.suites.plan import make_plan
+from harness.suites.searches import SearchSettings
+from harness.tasks.base import TASKS, Prepared
+from harness.tasks.ranking.training_data import TrainingData
+from harness.tasks.ranking.view import FairSettings, RankingView
+from harness.trials.direct import run_trial
+from harness.trials.job import run_job
+from harness.trials.trial import Trial
+
+ROOT = Path(__file__).parents[1]
+
+
+class FirstPeriod(Prepared):
+    """Prepared data that also has the fields of its first period."""
+
+    def __getattr__(self, name):
+        return getattr(self.periods[0], name)
 
 
 def make_log(rows, **fields):
@@ -25,13 +48,26 @@ def make_log(rows, **fields):
 
 
 def ranking_data(log, protocol="paper", **settings):
-    return prepare(log, RankingSettings(protocol=protocol, **settings))
+    return prepared("ranking", log, protocol=protocol, **settings)
+
+
+def rating_data(log, **settings):
+    return prepared("rating", log, **settings)
+
+
+def prepared(task, log, **settings):
+    preparation = TASKS[task].preparation
+    return FirstPeriod(**vars(preparation.prepare(log, preparation.SETTINGS(**settings))))
+
+
+def small_log():
+    return generate_log(120, 160, 2400)
 
 
 @cache
 def small_data(protocol="paper"):
     """120 users, about 150 items and 4 snapshots, with all three groups."""
-    return ranking_data(generate_log(120, 160, 2400), protocol, snapshots=4)
+    return ranking_data(small_log(), protocol, snapshots=4, labeller="slope")
 
 
 def build_model(name, training=None, seed=0, **settings):
@@ -51,18 +87,27 @@ def run(name, prepared=None, seed=0, stage="final", repeat="seeds", **settings):
     return result
 
 
-def run_without_ray(out, limit=None, **options):
-    """Carry out a command's backlog in this process. Returns the work and the trials that had to run."""
-    from harness.api.running import Work
-    from harness.execution.runner import make_backlog
+def command(
+    suite=None, *, dataset=None, model=None, settings=None, out="runs", keep_outputs=False, **options
+):
+    """As `harness.run` builds it, or with `trials` as `harness.search` does."""
+    searching = {key: options.pop(key) for key in SearchSettings.model_fields if key in options}
+    searching |= {"objective": as_list(searching.get("objective"))}
+    search = SearchSettings.parse(searching, "the search") if "trials" in searching else None
+    plan = make_plan(suite, dataset, model, settings, options, search=search, keep_outputs=keep_outputs)
+    return Command(plan, Store(out), Resources(in_process=True))
 
-    work = Work(out=out, **options)
-    work.store.create()
-    backlog, ran = make_backlog(work.plan, work.searches, work.store), []
-    while backlog.pending and len(ran) != limit:
-        ran.append(backlog.pending.popleft())
-        backlog.finish(run_trial(ran[-1]))
-    return work, ran
+
+def run_without_ray(out, limit=None, **options):
+    """Up to `limit` of a command's jobs, without MLflow. Returns the work and the trials that ran."""
+    planned = command(out=out, **options)
+    backlog, jobs, ran = open_backlog(planned.plan, planned.store, planned.resources), [], []
+    while len(jobs) != limit and (job := backlog.take()):
+        jobs.append(job)
+        backlog.finish(job, run_job(job))
+        ran += [trial for trial in job.trials if trial.key in backlog.ended]
+    searches = [row.search for row in backlog.rows if row.search]
+    return SimpleNamespace(plan=planned.plan, store=planned.store, searches=searches, jobs=jobs), ran
 
 
 def write_model(folder, source, name="my_model.py"):
@@ -92,3 +137,16 @@ def assert_all_end(processes):
     while alive := list(filter(is_alive, processes)):
         assert time.monotonic() < deadline, [process.as_dict(["pid", "cmdline"]) for process in alive]
         time.sleep(0.05)
+
+
+def with_groups(codes, training=None):
+    training = training or small_data().training
+    return replace(training, item_groups=training.item_groups.with_members(codes))
+
+
+def graph_data(n_users, n_items, users, items, windows=None, n_snapshots=0):
+    ids = {"user_ids": np.arange(n_users), "item_ids": np.arange(n_items), "head": np.zeros(n_items, bool)}
+    order = np.arange(len(users))
+    return TrainingData(
+        users=users, items=items, in_time_order=order, windows=windows, n_snapshots=n_snapshots, **ids
+    )

@@ -8,8 +8,8 @@ import pytest
 from device_runs import run_on_both, start_process, watch_second_epoch
 
 from harness.execution.resources import GPU_HEADROOM
-from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
+from harness.methods.requests import find_method
 from support import write_model
 
 TRAINED = [name for name in BUILT_IN if find_method(name).trains]

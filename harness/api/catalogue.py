@@ -1,6 +1,7 @@
-"""What can be run: models, suites, data sets and settings."""
+"""What can be run: models, re-rankers, metrics, suites, data sets and settings."""
 
 import inspect
+from collections.abc import Iterator
 
 import pandas as pd
 from pydantic.fields import FieldInfo
@@ -9,24 +10,30 @@ from harness.data.loading import dataset_names
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
-from harness.methods.method import find_method
-from harness.methods.registry import model_names
+from harness.methods.registry import MODELS, RERANKERS
+from harness.methods.requests import find_method
+from harness.plugins.finding import Kind
 from harness.settings import Settings
 from harness.suites.schema import load_suite, suite_names
-from harness.tasks.base import TASK_NAMES, load_task
+from harness.tasks.base import TASKS
 
 
 def list_models() -> pd.DataFrame:
-    lines = []
-    for name in model_names():
-        try:
-            method = find_method(name)
-        except InputError as error:  # one broken entry point must not hide the other models
-            lines.append((name, "", f"Does not load: {str(error).splitlines()[-1]}"))
-            continue
-        about = inspect.cleandoc(method.model_class.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
-        lines.append((name, method.task, about))
+    lines = [(name, getattr(kind, "task", ""), about) for name, kind, about in _described(MODELS)]
     return pd.DataFrame(lines, columns=["model", "task", "description"])
+
+
+def list_rerankers() -> pd.DataFrame:
+    return pd.DataFrame({"reranker": name, "description": about} for name, _, about in _described(RERANKERS))
+
+
+def list_metrics() -> pd.DataFrame:
+    lines = [
+        (each.name, task.name, each.explanation)
+        for task in TASKS.values()
+        for each in task.scoring.example_metrics()
+    ]
+    return pd.DataFrame(lines, columns=["metric", "task", "description"])
 
 
 def list_suites() -> pd.DataFrame:
@@ -48,10 +55,10 @@ def list_datasets() -> pd.DataFrame:
     return pd.DataFrame({"dataset": name, "description": describe(name)} for name in dataset_names())
 
 
-def list_settings(name: str) -> pd.DataFrame:
+def list_settings(name: str | type) -> pd.DataFrame:
     """What `--set` can change for a model, or for `data`."""
     if name == "data":
-        groups: list[type[Settings]] = [ReadSettings, *(load_task(task).SETTINGS for task in TASK_NAMES)]
+        groups: list[type[Settings]] = [ReadSettings, *(task.preparation.SETTINGS for task in TASKS.values())]
         fields = {key: about for group in reversed(groups) for key, about in group.model_fields.items()}
         inherited: dict[str, FieldInfo] = {}
     else:
@@ -70,3 +77,13 @@ def list_settings(name: str) -> pd.DataFrame:
         for key, about in fields.items()
     ]
     return pd.DataFrame(lines, columns=["setting", "default", "description"], dtype=object)
+
+
+def _described(kind: Kind) -> Iterator[tuple[str, type | None, str]]:
+    for name in kind.names():
+        try:
+            found = kind.find(name).loaded
+        except InputError as error:  # One broken entry point must not hide the others.
+            yield name, None, f"Does not load: {str(error).splitlines()[-1]}"
+        else:
+            yield name, found, inspect.cleandoc(found.__doc__ or "").partition("\n\n")[0].replace("\n", " ")

@@ -1,4 +1,4 @@
-"""`harness run` and `harness search` as Python calls."""
+"""`harness run` and `harness search` as Python calls. Each keyword is a flag, and `--set` is `settings`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,84 +6,110 @@ from typing import Any
 
 import pandas as pd
 
+from harness.api.command import Command, candidates_frame
 from harness.execution.resources import Resources
-from harness.execution.runner import Outcome, execute, open_searches, preview, tuning_searches
-from harness.execution.search import Search, SearchSettings
+from harness.reporting.boards import Requests
 from harness.reporting.leaderboard import rows_frame
 from harness.results.store import Store
 from harness.settings import as_list
-from harness.suites.plan import Plan, make_plan
+from harness.suites.plan import make_plan
+from harness.suites.searches import SearchSettings
+
+ModelRequest = str | type | Mapping[str, Any]
+"""A name with any suffixes, a class, or an entry as in a suite's `models`."""
+SuiteRequest = str | Path | Mapping[str, Any]
 
 
-class Work:
-    """A validated command. Building it reads the data and starts nothing."""
-
-    def __init__(
-        self,
-        suite: str | Path | None = None,
-        *,
-        dataset: Any = None,
-        model: str | Sequence[str] | None = None,
-        settings: Mapping[str, Any] | None = None,
-        out: str | Path = "runs",
-        dry_run: bool = False,
-        keep_outputs: bool = False,
-        objective: str | Sequence[str] | None = None,
-        space: str | Path | None = None,
-        **options: Any,
-    ) -> None:
-        """`options` are the fields of `Resources`, `SearchSettings` and a suite. None means not given."""
-        options = {key: value for key, value in options.items() if value is not None}
-        resources, searching = (
-            {key: options.pop(key) for key in group.model_fields if key in options}
-            for group in (Resources, SearchSettings)
-        )
-        self.resources = Resources.parse(resources, "the run")
-        search = SearchSettings.parse(searching, "the search") if searching or objective or space else None
-        if search and not suite:
-            options.setdefault("name", "search")
-        self.store = Store(out)
-        self.plan: Plan = make_plan(
-            suite, dataset, model, settings, keep_outputs=keep_outputs, download=not dry_run, **options
-        )
-        if search:
-            self.searches = open_searches(
-                self.plan, search, as_list(objective), Path(space) if space else None
-            )
-        else:
-            self.searches = tuning_searches(self.plan)
-
-    def preview(self) -> pd.DataFrame:
-        return pd.DataFrame(preview(self.plan, self.searches, self.store))
-
-    def execute(self) -> Outcome:
-        return execute(self.plan, self.searches, self.store, self.resources)
-
-
-def run(suite: str | Path | None = None, *, dry_run: bool = False, **options: Any) -> pd.DataFrame:
-    """Run what is missing and return its leaderboard, or with `dry_run` the trials and their states.
-
-    The options are the command's flags with underscores; `--set` is the dict `settings`.
-    """
-    work = Work(suite, dry_run=dry_run, **options)
-    return work.preview() if dry_run else rows_frame(work.execute().rows())
-
-
-def search(model: str, dataset: Any, trials: int, *, dry_run: bool = False, **options: Any) -> pd.DataFrame:
-    """Search, repeat the chosen settings over fresh seeds, and return the candidates."""
-    work = Work(model=model, dataset=dataset, trials=trials, dry_run=dry_run, **options)
-    if dry_run:
-        return work.preview()
-    return pd.concat(map(candidates_frame, work.execute().searches), ignore_index=True)
-
-
-def candidates_frame(search: Search) -> pd.DataFrame:
-    """One line a candidate, with its objectives on validation."""
-    record, chosen = search.record, search.chosen()
-    return pd.DataFrame(
-        {"dataset": record.dataset, "model": record.model, "trial": each.number, "state": each.state}
-        | dict(zip(record.objectives, each.values or [float("nan")] * len(record.objectives), strict=True))
-        | each.settings
-        | {"on_front": each.number in record.front, "chosen": each is chosen, "error": each.error}
-        for each in record.candidates
+def run(
+    suite: SuiteRequest | None = None,
+    *,
+    dataset: Any = None,
+    model: ModelRequest | Sequence[ModelRequest] | None = None,
+    protocol: str | None = None,
+    seeds: int | Sequence[int] | None = None,
+    tune: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    repeat: str | None = None,
+    metric: Requests = None,
+    name: str | None = None,
+    keep_outputs: bool = False,
+    out: str | Path = "runs",
+    dry_run: bool = False,
+    in_process: bool = False,
+    address: str | None = None,
+    cpus_per_trial: int | None = None,
+    gpus_per_trial: float | None = None,
+    workers: int | None = None,
+    columns: str | Mapping[str, str | int] | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    time_format: str | None = None,
+) -> pd.DataFrame:
+    """Run what is missing and return its leaderboard, or with `dry_run` the trials and their states."""
+    resources = Resources.of(in_process, address, cpus_per_trial, gpus_per_trial, workers)
+    reading = {"columns": columns, "sep": sep, "encoding": encoding, "time_format": time_format}
+    overrides = {
+        "protocol": protocol,
+        "seeds": seeds,
+        "tune": tune,
+        "repeat": repeat,
+        "name": name,
+        **reading,
+    }
+    plan = make_plan(
+        suite, dataset, model, settings, overrides, keep_outputs=keep_outputs, download=not dry_run
     )
+    command = Command(plan, Store(out), resources, metric)
+    return (
+        command.preview() if dry_run else rows_frame(command.store, command.boards(command.execute()), metric)
+    )
+
+
+def search(
+    model: ModelRequest | Sequence[ModelRequest] | None,
+    dataset: Any,
+    trials: int,
+    *,
+    objective: Requests = None,
+    space: str | Path | Mapping[str, Any] | None = None,
+    trial_seeds: int = 1,
+    batch_size: int = 4,
+    prune: bool = False,
+    suite: SuiteRequest | None = None,
+    protocol: str | None = None,
+    seeds: int | Sequence[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    repeat: str | None = None,
+    name: str | None = None,
+    keep_outputs: bool = False,
+    out: str | Path = "runs",
+    dry_run: bool = False,
+    in_process: bool = False,
+    address: str | None = None,
+    cpus_per_trial: int | None = None,
+    gpus_per_trial: float | None = None,
+    workers: int | None = None,
+    columns: str | Mapping[str, str | int] | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    time_format: str | None = None,
+) -> pd.DataFrame:
+    """Search, repeat the chosen settings over fresh seeds, and return the candidates."""
+    resources = Resources.of(in_process, address, cpus_per_trial, gpus_per_trial, workers)
+    searching = SearchSettings.of(trials, as_list(objective), space, trial_seeds, batch_size, prune)
+    reading = {"columns": columns, "sep": sep, "encoding": encoding, "time_format": time_format}
+    overrides = {"protocol": protocol, "seeds": seeds, "repeat": repeat, "name": name, **reading}
+    plan = make_plan(
+        suite,
+        dataset,
+        model,
+        settings,
+        overrides,
+        search=searching,
+        keep_outputs=keep_outputs,
+        download=not dry_run,
+    )
+    command = Command(plan, Store(out), resources)
+    if dry_run:
+        return command.preview()
+    return pd.concat(map(candidates_frame, command.execute().searches), ignore_index=True)

@@ -1,1 +1,1 @@
-"""Score top-k lists that any other system made, with no training and no Ray."""
+"""Export a split for another system, and score its top-k lists, with no training and no Ray."""

@@ -4,73 +4,61 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
-from harness.data.groups import GROUP_NAMES, MIN_GROUP_SIZE
+from harness.data.grouping import Grouping
 
 
-def group_exposure(shown: pd.DataFrame, demand: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
-    """One line a group. `shown` and `demand` have `user` and `item`; `groups` maps items to names.
+def group_exposure(shown: pd.DataFrame, demand: pd.DataFrame, groups: Grouping) -> pd.DataFrame:
+    """One line a group. `shown` and `demand` have a `user` and a `group` for each place or event.
 
-    Shares are among the catalogue's items. Intervals treat users, not entries, as the independent draws.
+    Shares are means over users, who are also the independent draws of the intervals.
     """
-    users = pd.Index(pd.concat([shown["user"], demand["user"]]).unique())
-    shown_counts, demand_counts = (_counts(table, groups, users) for table in (shown, demand))
+    codes, users = pd.factorize(pd.concat([shown["user"].astype(str), demand["user"].astype(str)]))
+    showing, demanding = np.split(codes, [len(shown)])
     lines = []
-    for name in GROUP_NAMES:
-        size = int((groups == name).sum())
-        if size < MIN_GROUP_SIZE:
-            continue
-        exposure, exposure_errors = _share(shown_counts, name)
-        wanted, demand_errors = _share(demand_counts, name)
-        line: dict[str, Any] = {
-            "group": name,
-            "items": size,
-            "catalogue": size / len(groups),
-            "demand": wanted,
-            "exposure": exposure,
-        }
-        for reference, errors, draws in (
-            ("catalogue", exposure_errors, shown_counts),
-            ("demand", exposure_errors - demand_errors, shown_counts + demand_counts),
+    for name in groups.usable:
+        exposure, exposure_errors = _share(showing, (shown["group"] == name).to_numpy(), len(users))
+        wanted, demand_errors = _share(demanding, (demand["group"] == name).to_numpy(), len(users))
+        catalogue = groups.sizes[name] / len(groups.codes)
+        line: dict[str, Any] = {"group": name, "title": groups.title(name), "items": groups.sizes[name]}
+        line["catalogue"] = catalogue
+        for key, value, errors, draws in (
+            ("demand", wanted, demand_errors, demanding),
+            ("exposure", exposure, exposure_errors, showing),
+            ("catalogue_gap", exposure - catalogue, exposure_errors, showing),
+            ("demand_gap", exposure - wanted, exposure_errors - demand_errors, codes),
         ):
-            gap = exposure - line[reference]
-            margin = _margin(errors, int(draws.any(axis=1).sum()))
-            line |= {
-                f"{reference}_gap": gap,
-                f"{reference}_gap_low": gap - margin,
-                f"{reference}_gap_high": gap + margin,
-            }
+            margin, lowest = _margin(errors, len(np.unique(draws))), -1 if key.endswith("gap") else 0
+            low, high = np.clip([value - margin, value + margin], lowest, 1).tolist()
+            line |= {key: value, f"{key}_low": low, f"{key}_high": high}
         lines.append(line)
     return pd.DataFrame(lines)
 
 
-def worst_served(shown: pd.DataFrame, demand: pd.DataFrame, groups: pd.Series, count: int) -> pd.DataFrame:
-    """The rising items that are furthest below the places that their share of demand would give them."""
-    places, events = (
-        table["item"].value_counts().reindex(groups.index, fill_value=0) for table in (shown, demand)
+def worst_served(
+    shown: pd.Series, events: pd.Series, items: pd.Index, due: float, count: int
+) -> pd.DataFrame:
+    """The items that are furthest below their part of the places that are `due` to all of them."""
+    places, wanted = (ids.value_counts().reindex(items, fill_value=0) for ids in (shown, events))
+    table = pd.DataFrame(
+        {"recent_events": wanted, "places": places, "places_by_demand": wanted / wanted.sum() * due}
     )
-    items = pd.DataFrame(
-        {"recent_events": events, "places": places, "places_by_demand": events / events.sum() * places.sum()}
-    )
-    items["shortfall"] = items["places_by_demand"] - items["places"]
-    short = items[(groups == "T2H") & (items["shortfall"] > 0)]
-    return short.nlargest(count, "shortfall").rename_axis("item").reset_index()
+    table["shortfall"] = table["places_by_demand"] - table["places"]
+    return table[table["shortfall"] > 0].nlargest(count, "shortfall").rename_axis("item").reset_index()
 
 
-def _counts(table: pd.DataFrame, groups: pd.Series, users: pd.Index) -> pd.DataFrame:
-    counts = table.groupby(["user", table["item"].map(groups)]).size().unstack(fill_value=0)
-    return counts.reindex(index=users, columns=list(GROUP_NAMES), fill_value=0)
-
-
-def _share(counts: pd.DataFrame, name: str) -> tuple[float, np.ndarray]:
-    """A ratio of sums, and each user's part in its error (the delta method)."""
-    totals = counts.sum(axis=1)
-    share = counts[name].sum() / totals.sum()
-    return float(share), ((counts[name] - share * totals) / totals.sum()).to_numpy()
+def _share(users: np.ndarray, is_member: np.ndarray, n_users: int) -> tuple[float, np.ndarray]:
+    """The mean of the users' shares, and each user's part in its error."""
+    totals = np.bincount(users, minlength=n_users)
+    if not (count := np.count_nonzero(totals)):
+        return np.nan, np.zeros(n_users)
+    shares = np.bincount(users, is_member, n_users) / totals.clip(1)
+    mean = shares.sum() / count
+    return float(mean), np.where(totals > 0, shares - mean, 0) / count
 
 
 def _margin(errors: np.ndarray, users: int) -> float:
     if users < 2:
         return 1.0
-    return float(stats.t.ppf(0.975, users - 1) * np.sqrt((errors**2).sum() * users / (users - 1)))
+    return float(stdtrit(users - 1, 0.975) * np.sqrt((errors**2).sum() * users / (users - 1)))

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
-from harness.cli.options import Columns, Encoding, Sep, SetValues, TimeFormat, parse_assignments
+from harness.cli.options import Columns, Encoding, Sep, SetValues, TimeFormat, data_settings
 from harness.cli.printing import print_frame
 from harness.errors import unknown_name
+from harness.text import printable
 
 if TYPE_CHECKING:
-    from harness.auditing.audit import Audit
+    from harness.auditing.findings import Audit
 
-REFERENCES = ("demand", "catalogue")
+FILING = "Filing the lists as a leaderboard row"
 
 
 def audit(
@@ -32,7 +34,9 @@ def audit(
     k: Annotated[int, Option("--k", help="The places of each list that count as exposure.")] = 20,
     max_shortfall: Annotated[
         float | None,
-        Option(min=0, max=1, help="Exit with 1 if rising items' share of exposure is this far too low."),
+        Option(
+            min=0, max=1, help="Exit with 1 if the protected items' share of exposure is this far too low."
+        ),
     ] = None,
     against: Annotated[
         str, Option(metavar="demand|catalogue", help="The share that --max-shortfall compares with.")
@@ -41,6 +45,23 @@ def audit(
         str | None, Option(help="The lists' columns, as in user=A,item=B,score=C.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every metric.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the findings as an HTML page.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(metavar="LABEL", help="The row's label.", rich_help_panel=FILING)
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(help="The folder that holds the results; runs by default.", rich_help_panel=FILING),
+    ] = None,
+    seed: Annotated[
+        int, Option(min=0, help="Which of the row's runs these lists are.", rich_help_panel=FILING)
+    ] = 0,
+    sampled_lists: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Under paper, lists of the exported candidates.", rich_help_panel=FILING),
+    ] = None,
     settings: SetValues = None,
     columns: Columns = None,
     sep: Sep = None,
@@ -49,52 +70,57 @@ def audit(
 ) -> None:
     """Score another system's top-k lists: does it starve rising items?"""
     from harness.auditing import audit as auditing
+    from harness.auditing.findings import REFERENCES
 
     if against not in REFERENCES:
         raise unknown_name("reference", against, REFERENCES)
-    reading = {"columns": columns, "sep": sep, "encoding": encoding, "time_format": time_format}
-    given = parse_assignments(settings) | {key: value for key, value in reading.items() if value is not None}
-    result = auditing.audit(dataset, lists, protocol=protocol, k=k, settings=given, list_columns=list_columns)
+    result = auditing.audit(
+        dataset,
+        lists,
+        protocol=protocol,
+        k=k,
+        settings=data_settings(
+            settings, columns=columns, sep=sep, encoding=encoding, time_format=time_format
+        ),
+        list_columns=list_columns,
+        report=report,
+        out=out,
+        name=name,
+        seed=seed,
+        sampled_lists=sampled_lists,
+    )
     if as_json:
-        tables = {name: getattr(result, name).to_dict("records") for name in ("groups", "worst_served")}
-        print(json.dumps(vars(result) | tables, indent=2))
+        print(json.dumps({key: _plain(value) for key, value in vars(result).items()}, indent=2))
     else:
         _print(result)
+    if report:
+        print(f"The page is {report}", file=sys.stderr)
     if max_shortfall is not None and (shortfall := result.shortfall(against)) > max_shortfall:
+        title, reference = printable(result.protected_line["title"]), result.usable_reference(against)
         print(
-            f"Rising items get {shortfall:.3f} less exposure than their share of {against}.", file=sys.stderr
+            f"The {title} items get {shortfall:.3f} less exposure than their share of {reference}.",
+            file=sys.stderr,
         )
         raise typer.Exit(1)
 
 
+def _plain(value: Any) -> Any:
+    return (
+        value.astype(object).where(value.notna(), None).to_dict("records")
+        if hasattr(value, "notna")
+        else value
+    )
+
+
 def _print(result: Audit) -> None:
-    import pandas as pd
+    from harness.auditing.tables import audit_tables
 
     generated = " (generated data)" if result.generated else ""
-    print(f"{result.dataset}{generated}, protocol {result.protocol}: {result.listed_users:,} lists\n")
-    if len(groups := result.groups):
-        shares = groups[["group", "items"]].join(
-            groups[["catalogue", "demand", "exposure"]].map("{:.1%}".format)
-        )
-        print_frame(shares, f"Shares of the catalogue, of recent demand and of the top {result.k}")
-        gaps = groups[["group"]].copy()
-        for reference in reversed(REFERENCES):
-            bounds = 100 * groups[[f"{reference}_gap", f"{reference}_gap_low", f"{reference}_gap_high"]]
-            gaps[f"minus {reference}"] = [
-                "{:+.1f} [{:+.1f}, {:+.1f}]".format(*line) for line in bounds.to_numpy()
-            ]
-        print_frame(gaps, "Exposure gaps in points, with 95% intervals (negative: under-exposed)")
-    if len(result.worst_served):
-        print_frame(
-            result.worst_served.rename(columns=lambda name: name.replace("_", " ")),
-            "Rising (T2H) items served worst",
-        )
-    if result.metrics:
-        cutoff = next(k for k in (20, 15, 10, 5, 1) if f"full/hr_{k}" in result.metrics)
-        names = [
-            f"full/{name}" for name in (f"hr_{cutoff}", f"ndcg_{cutoff}", f"prec_{cutoff}", "rhr", "rnd")
-        ]
-        shown = {name: [f"{result.metrics[name]:.4f}"] for name in names if name in result.metrics}
-        print_frame(pd.DataFrame(shown), f"On the held-out events of {result.evaluated_users:,} users")
+    print(printable(result.summary), end="\n\n")
+    print(
+        f"{printable(result.dataset)}{generated}, protocol {result.protocol}: {result.listed_users:,} lists\n"
+    )
+    for caption, table in audit_tables(result).items():
+        print_frame(table, caption)
     for note in result.notes:
-        print(note)
+        print(printable(note))

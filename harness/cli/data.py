@@ -1,22 +1,25 @@
-"""`harness data`: look at a data set, or download one."""
+"""`harness data`: look at a data set, export its split, or download it."""
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from harness.cli.options import Columns, Encoding, Protocol, Sep, SetValues, TimeFormat, parse_assignments
+from harness.cli.options import Columns, Encoding, Protocol, Sep, SetValues, TimeFormat, data_settings
 from harness.errors import InputError
+from harness.text import printable
 
-app = typer.Typer(help="Look at a data set, or download one.", no_args_is_help=True)
+app = typer.Typer(help="Look at a data set, export its split, or download it.", no_args_is_help=True)
+Source = Annotated[str, typer.Argument(metavar="NAME|PATH", help="A named data set, a file or a folder.")]
 
 
 @app.command()
 def show(
-    source: Annotated[str, typer.Argument(metavar="NAME|PATH", help="A named data set, a file or a folder.")],
+    source: Source,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     protocol: Protocol = None,
     assignments: SetValues = None,
@@ -31,16 +34,9 @@ def show(
     from harness.tasks.ranking.settings import RankingSettings, separate_reading
     from harness.tasks.ranking.summary import describe_split
 
-    flags = {
-        "protocol": protocol,
-        "columns": columns,
-        "sep": sep,
-        "encoding": encoding,
-        "time_format": time_format,
-    }
-    values = parse_assignments(assignments) | {
-        key: value for key, value in flags.items() if value is not None
-    }
+    values = data_settings(
+        assignments, protocol=protocol, columns=columns, sep=sep, encoding=encoding, time_format=time_format
+    )
     reading, split = separate_reading(values)
     ranking = RankingSettings.parse(split, "the split")
 
@@ -59,6 +55,24 @@ def show(
         _print_split(console, facts["split"])
     else:
         console.print(f"\nIt cannot be split: {facts['not_split_because']}")
+
+
+@app.command()
+def export(
+    source: Source,
+    to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    protocol: Protocol = None,
+    assignments: SetValues = None,
+    columns: Columns = None,
+    sep: Sep = None,
+    encoding: Encoding = None,
+    time_format: TimeFormat = None,
+) -> None:
+    """Write the split as CSV files, to train a baseline elsewhere."""
+    from harness.auditing.export import export_split
+
+    values = data_settings(assignments, columns=columns, sep=sep, encoding=encoding, time_format=time_format)
+    print(*export_split(source, to, protocol=protocol, settings=values), sep="\n")
 
 
 @app.command()
@@ -103,8 +117,18 @@ def _print_split(console: Console, split: dict[str, Any]) -> None:
         console.print(
             f"Events in {len(sizes)} {split['windows']} snapshots: {'  '.join(f'{n:,}' for n in sizes)}"
         )
-    if split["group_sizes"]:
-        console.print(f"Item groups ({split['labeller']}): {_listing(split['group_sizes'])}")
+    for note in split["group_notes"]:
+        console.print(printable(note))
+    if len(periods := split["periods"]) > 1:
+        rows = [
+            [
+                str(number),
+                each["first_time"][:10],
+                *(f"{each[key]:,}" for key in ("training_events", "test_events", "evaluated_users")),
+            ]
+            for number, each in enumerate(periods, 1)
+        ]
+        _print_table(console, rows, ["Test period", "From", "Training events", "Test events", "Users"])
     if not split["trends"]:
         return
     console.print(f"\nItem degree trends as in FairDGE's Table 1, threshold {split['theta']}", style="bold")

@@ -23,6 +23,14 @@ SetValues = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a setting; MODEL.KEY=VALUE for one model. Repeatable."),
 ]
 Protocol = Annotated[str | None, Option(metavar="paper|strict", help="How the data is split and ranked.")]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        "--metric",
+        metavar="NAME|FILE.py:Class",
+        help="Show this metric, such as mrr_20 or ndcg_50. Repeatable.",
+    ),
+]
 Out = Annotated[Path, Option(help="The folder that holds the results.")]
 DEFAULT_OUT = Path("runs")
 
@@ -36,3 +44,7 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
             raise InputError(f"--set takes KEY=VALUE, as in --set epochs=5, not {assignment!r}.")
         values[key.strip()] = value.strip()
     return values
+
+
+def data_settings(assignments: list[str] | None, **flags: str | None) -> dict[str, str]:
+    return parse_assignments(assignments) | {key: value for key, value in flags.items() if value is not None}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.cli.options import DEFAULT_OUT, Out
+from harness.cli.options import DEFAULT_OUT, Metrics, Out
 from harness.errors import InputError
 
 FILTERS = "Filters (each repeatable)"
@@ -23,7 +23,10 @@ def leaderboard(
     out: Out = DEFAULT_OUT,
     output_format: Annotated[Format, Option("--format", help="How to print it.")] = Format.TABLE,
     sort: Annotated[str | None, Option(help="A metric, best first, or 'model'.")] = None,
-    metric: Annotated[list[str] | None, Option(help="Show or test this metric. Repeatable.")] = None,
+    metric: Metrics = None,
+    by_period: Annotated[
+        bool, Option("--by-period", help="Also show each test period's own values.")
+    ] = False,
     against: Annotated[
         str | None, Option(metavar="MODEL|best", help="Test each model's difference from this one.")
     ] = None,
@@ -46,14 +49,16 @@ def leaderboard(
 
     if published and (against is not None or metric):
         raise InputError("--published has its own columns. Use it without --against and --metric.")
+    if by_period and (published or against is not None):
+        raise InputError("--by-period shows values, so use it without --against and --published.")
     store = Store(out)
-    boards = read_boards(store, dataset, protocol, model, suite, sort, against)
+    boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)
     if published:
         show_published(boards, output_format)
     elif against is not None:
         show_comparison(store, boards, output_format, against, metric)
     else:
-        show_standings(store, boards, output_format, metric, sort)
+        show_standings(store, boards, output_format, metric, sort, by_period)
 
 
 def report(out: Out = DEFAULT_OUT) -> None:

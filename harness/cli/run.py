@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -15,6 +13,7 @@ from harness.cli.options import (
     DEFAULT_OUT,
     Columns,
     Encoding,
+    Metrics,
     Out,
     Protocol,
     Sep,
@@ -22,9 +21,11 @@ from harness.cli.options import (
     TimeFormat,
     parse_assignments,
 )
-from harness.cli.printing import print_frame
+from harness.cli.outcomes import print_fronts, print_outcome, print_preview
+from harness.kernels.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
+    from harness.api.command import Command
     from harness.execution.runner import Outcome
 
 COMPUTE = "Compute"
@@ -34,15 +35,25 @@ SuiteName = Annotated[
 Datasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME|PATH", help="Repeatable.")]
 Models = Annotated[
     list[str] | None,
-    Option("--model", metavar="NAME|FILE.py:Class", help="Repeatable. Add +fair or +quota to the name."),
+    Option(
+        "--model",
+        metavar="NAME|FILE.py:Class",
+        help="Repeatable. Add +fair, +quota or +FILE.py:Class to the name.",
+    ),
 ]
 Seeds = Annotated[int | None, Option(help="Repeats of each model; the suite's, or 5.")]
 Repeat = Annotated[
     str | None,
     Option(metavar="seeds|identical", help="Vary the seed, or only the order of the training edges."),
 ]
-KeepOutputs = Annotated[bool, Option("--keep-outputs", help="Keep embeddings and top-k lists.")]
+KeepOutputs = Annotated[
+    bool, Option("--keep-outputs", help="Write out the model, its embeddings and its lists.")
+]
 DryRun = Annotated[bool, Option("--dry-run", help="List the trials and which are done, and run nothing.")]
+InProcess = Annotated[
+    bool,
+    Option("--in-process", help="Run here, without Ray, so that a debugger works.", rich_help_panel=COMPUTE),
+]
 Address = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster.", rich_help_panel=COMPUTE)
 ]
@@ -67,9 +78,11 @@ def run(
     tune: Annotated[int | None, Option(metavar="N", help="First search N trials for every model.")] = None,
     settings: SetValues = None,
     repeat: Repeat = None,
+    metric: Metrics = None,
     keep_outputs: KeepOutputs = False,
     out: Out = DEFAULT_OUT,
     dry_run: DryRun = False,
+    in_process: InProcess = False,
     address: Address = None,
     cpus_per_trial: Cpus = None,
     gpus_per_trial: Gpus = None,
@@ -80,7 +93,28 @@ def run(
     time_format: TimeFormat = None,
 ) -> None:
     """Train and evaluate what the output folder lacks, and print the leaderboard."""
-    _carry_out(locals())
+    from harness.api.command import Command
+    from harness.execution.resources import Resources
+    from harness.results.store import Store
+    from harness.suites.plan import make_plan
+
+    resources = Resources.of(in_process, address, cpus_per_trial, gpus_per_trial, workers)
+    reading = {"columns": columns, "sep": sep, "encoding": encoding, "time_format": time_format}
+    overrides = {"protocol": protocol, "seeds": seeds, "tune": tune, "repeat": repeat, **reading}
+    plan = make_plan(
+        suite,
+        dataset,
+        model,
+        parse_assignments(settings),
+        overrides,
+        keep_outputs=keep_outputs,
+        download=not dry_run,
+    )
+    command = Command(plan, Store(out), resources, metric)
+    if dry_run:
+        print_preview(command)
+    else:
+        print_outcome(command, _execute(command))
 
 
 def search(
@@ -89,7 +123,9 @@ def search(
     dataset: Datasets = None,
     objective: Annotated[
         list[str] | None,
-        Option(metavar="METRIC", help="Repeatable. By default accuracy against rnd or eo_gap."),
+        Option(
+            metavar="METRIC", help="Repeatable. By default accuracy against the protocol's fairness metric."
+        ),
     ] = None,
     space: Annotated[
         Path | None, Option(metavar="FILE", help="A search space instead of the model's own.")
@@ -102,9 +138,11 @@ def search(
     seeds: Seeds = None,
     settings: SetValues = None,
     repeat: Repeat = None,
+    metric: Metrics = None,
     keep_outputs: KeepOutputs = False,
     out: Out = DEFAULT_OUT,
     dry_run: DryRun = False,
+    in_process: InProcess = False,
     address: Address = None,
     cpus_per_trial: Cpus = None,
     gpus_per_trial: Gpus = None,
@@ -115,75 +153,42 @@ def search(
     time_format: TimeFormat = None,
 ) -> None:
     """Search a model's settings on validation, then repeat the chosen ones over fresh seeds."""
-    _carry_out(locals())
+    from harness.api.command import Command
+    from harness.execution.resources import Resources
+    from harness.results.store import Store
+    from harness.suites.plan import make_plan
+    from harness.suites.searches import SearchSettings
+
+    resources = Resources.of(in_process, address, cpus_per_trial, gpus_per_trial, workers)
+    searching = SearchSettings.of(trials, objective or [], space, trial_seeds, batch_size, prune)
+    reading = {"columns": columns, "sep": sep, "encoding": encoding, "time_format": time_format}
+    overrides = {"protocol": protocol, "seeds": seeds, "repeat": repeat, **reading}
+    plan = make_plan(
+        suite,
+        dataset,
+        model,
+        parse_assignments(settings),
+        overrides,
+        search=searching,
+        keep_outputs=keep_outputs,
+        download=not dry_run,
+    )
+    command = Command(plan, Store(out), resources, metric)
+    if dry_run:
+        print_preview(command)
+    else:
+        print_fronts(outcome := _execute(command))
+        print_outcome(command, outcome)
 
 
-def _carry_out(flags: dict[str, Any]) -> None:
-    from harness.api.running import Work
-    from harness.reporting.tables.terminal import print_rows
-
-    flags["settings"] = parse_assignments(flags["settings"])
-    work = Work(**flags)
-    if flags["dry_run"]:
-        trials = work.preview()
-        print_frame(trials)
-        for each in work.plan.skipped:
-            print(f"Skipped: {each.model} on {each.dataset}: {each.reason}.")
-        to_run = (trials["state"] == "to run").sum()
-        print(f"{len(trials)} trials: {len(trials) - to_run} done, {to_run} to run.")
-        return
+def _execute(command: Command) -> Outcome:
+    if command.resources.in_process:
+        keep_freed_memory()
     try:
-        outcome = work.execute()
+        return command.execute()
     except KeyboardInterrupt:
         print(
             "Interrupted. Finished trials are stored, and the same command goes on from there.",
             file=sys.stderr,
         )
         raise typer.Exit(130) from None
-    if "trials" in flags:
-        _print_fronts(outcome)
-    if rows := outcome.rows():
-        print_rows(outcome.store, rows)
-    _print_files(outcome, flags["keep_outputs"])
-    if not outcome.all_finished:
-        raise typer.Exit(1)
-
-
-def _print_fronts(outcome: Outcome) -> None:
-    from harness.api.running import candidates_frame
-    from harness.execution.search_files import best_file
-
-    for search in outcome.searches:
-        record, frame, chosen = search.record, candidates_frame(search), search.chosen()
-        states = ", ".join(f"{count} {state}" for state, count in frame["state"].value_counts().items())
-        front = frame[frame["on_front"]].sort_values(
-            record.objectives[0], ascending=record.directions[0] == "minimize"
-        )
-        changes = [
-            " ".join(f"{key}={_short(line[key])}" for key in record.space) for _, line in front.iterrows()
-        ]
-        shown = front[["trial", *record.objectives]].assign(settings=changes)
-        what = "Pareto front" if len(record.objectives) > 1 else "Best trial"
-        print_frame(shown, f"{what} of {record.model} on {record.dataset}, on validation ({states})")
-        for error in frame["error"].dropna().unique():
-            print(f"Failed: {error}")
-        if chosen is not None:
-            print(f"Chosen: trial {chosen.number}. To run it again:")
-            suite, out = (
-                os.path.relpath(path) for path in (best_file(outcome.store, search), outcome.store.folder)
-            )
-            print(f"  {shlex.join(['harness', 'run', '--suite', suite, '--out', out])}\n")
-
-
-def _short(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _print_files(outcome: Outcome, keep_outputs: bool) -> None:
-    crashes = {record.error: record for record in outcome.records.values() if record.status == "crashed"}
-    for record in crashes.values():
-        print(f"\n{record.model} crashed on {record.dataset}:\n{record.traceback}", file=sys.stderr)
-    for record in outcome.records.values():
-        if keep_outputs and record.outputs:
-            folder = outcome.store.trial_folder(record.key) / "outputs"
-            print(f"Outputs of {record.model} on {record.dataset}, seed {record.seed}: {folder}")

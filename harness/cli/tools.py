@@ -12,28 +12,37 @@ from harness.cli.printing import print_frame
 def list_choices(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[MODEL|data]", help="List the settings of a model, or of the data."),
+        typer.Argument(
+            metavar="[MODEL|data|metrics]", help="List a model's or the data's settings, or the metrics."
+        ),
     ] = None,
 ) -> None:
     """List the models, suites and data sets, or the settings that --set can change."""
     from harness.api import catalogue
 
+    if name == "metrics":
+        print_frame(catalogue.list_metrics(), "Metrics (20 stands for any cut-off up to 100)")
+        return
     if name:
         print_frame(catalogue.list_settings(name), f"Settings of {name}")
         return
-    print_frame(catalogue.list_models(), "Models (ranking models also as NAME+fair and NAME+quota)")
+    print_frame(catalogue.list_models(), "Models (those that train also as NAME+fair)")
+    print_frame(catalogue.list_rerankers(), "Re-rankers (NAME+RERANKER)")
     print_frame(catalogue.list_suites(), "Suites")
     print_frame(catalogue.list_datasets(), "Data sets")
 
 
 def check(
-    model: Annotated[str, typer.Argument(metavar="FILE.py:Class", help="Or the name of a registered model.")],
+    model: Annotated[str, typer.Argument(metavar="FILE.py:Class", help="Or a registered name.")],
     settings: SetValues = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME|PATH", help="Instead of generated data.")
+    ] = None,
 ) -> None:
-    """Check that a model keeps the contract, and explain each failure."""
-    from harness.checks import models as contract
+    """Check that a model, a re-ranker or a metric keeps its contract, and explain each failure."""
+    from harness.checks import check as contract
 
-    results = contract.check(model, parse_assignments(settings))
+    results = contract.check(model, parse_assignments(settings), dataset=dataset)
     for name, outcome, explanation in results.itertuples(index=False):
         print(f"{outcome.upper() if outcome == 'failed' else outcome:8} {name}")
         if explanation:

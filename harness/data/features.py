@@ -25,7 +25,7 @@ TITLE_NAMES = (
 FREE_TEXT_SHARE = 0.9
 """Text with more distinct values than this share of its rows, such as an address, is no category."""
 FEWEST_FREE_TEXTS = 20
-_CODE = re.compile(r"(?i:zip|postal|code|:token$|(^|[\W_])id$)|[a-z]I[dD]$")
+_CODE = re.compile(r"\b(zip|postal)\b|code\b|\bid$")
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,13 @@ class Features:
     """float32, one row a vertex."""
     columns: dict[str, str]
     """How each column of the table was used."""
+    widths: dict[str, int]
+    """How many columns of the matrix each gave, in order."""
 
 
 def encode_features(table: SideTable, title: str | None = None, titles: bool = True) -> Features:
     """`title` names the column to embed, if `titles`. A table that gives no feature gives one-hot ids."""
-    blocks = []
+    blocks = {}
     uses: dict[str, str] = {}
     for name in table.cells.columns:
         cells = table.cells[name]
@@ -46,19 +48,35 @@ def encode_features(table: SideTable, title: str | None = None, titles: bool = T
             uses[name], block = "left out", None
         elif name == title:
             uses[name], block = "title embedding", _embedded(cells)
-        elif name in table.categories or _CODE.search(name):
+        elif name in table.categories or _is_code(name, cells):
             uses[name], block = "category", _one_hot(cells)
         else:
             uses[name], block = _encode_by_content(name, cells)
         if block is not None and block.shape[1]:
-            blocks.append(sparse.csr_array(block, dtype=np.float32))
-    blocks = blocks or [sparse.eye_array(len(table.cells), dtype=np.float32)]
-    return Features(sparse.csr_array(sparse.hstack(blocks)), uses)
+            blocks[name] = sparse.csr_array(block, dtype=np.float32)
+    matrix = sparse.hstack([*blocks.values()] or [sparse.eye_array(len(table.cells), dtype=np.float32)])
+    return Features(sparse.csr_array(matrix), uses, {name: block.shape[1] for name, block in blocks.items()})
 
 
 def find_title(table: SideTable) -> str | None:
     spellings = {normalise_name(column): column for column in table.cells.columns}
     return next((spellings[name] for name in TITLE_NAMES if name in spellings), None)
+
+
+def list_entries(cells: pd.Series, name: str) -> pd.Series:
+    """Every entry of every cell, indexed by the cell's position."""
+    separator = " " if name.endswith(":token_seq") else "|"
+    entries = pd.Series([_split(cell, separator) for cell in cells], dtype=object).explode().dropna()
+    return entries[entries != ""]
+
+
+def _is_code(name: str, cells: pd.Series) -> bool:
+    """Whether a word of its name says that it holds categories. Fractions are measurements all the same."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z0-9])|_", " ", name.removesuffix(":float")).lower()
+    if not (name.endswith(":token") or _CODE.search(words)):
+        return False
+    numbers = pd.to_numeric(cells[cells != ""], errors="coerce")
+    return name.endswith(":token") or bool(numbers.isna().any() or (numbers % 1 == 0).all())
 
 
 def _encode_by_content(name: str, cells: pd.Series) -> tuple[str, np.ndarray | sparse.csr_array | None]:
@@ -72,7 +90,7 @@ def _encode_by_content(name: str, cells: pd.Series) -> tuple[str, np.ndarray | s
         if np.isin(numbers[is_known], (0, 1)).all():
             return "flag", np.nan_to_num(numbers)[:, None]
         return "number", np.nan_to_num((numbers - np.nanmean(numbers)) / (np.nanstd(numbers) or 1))[:, None]
-    entries = _entries(cells, " " if name.endswith(":token_seq") else "|")
+    entries = list_entries(cells, name)
     if entries.nunique() > max(FEWEST_FREE_TEXTS, FREE_TEXT_SHARE * len(entries)):
         return "left out: free text", None
     return (
@@ -80,12 +98,6 @@ def _encode_by_content(name: str, cells: pd.Series) -> tuple[str, np.ndarray | s
         if entries.index.has_duplicates
         else ("category", _one_hot(cells))
     )
-
-
-def _entries(cells: pd.Series, separator: str) -> pd.Series:
-    """Every entry of every cell, indexed by the cell's position."""
-    entries = pd.Series([_split(cell, separator) for cell in cells]).explode().dropna()
-    return entries[entries != ""]
 
 
 def _split(cell: str, separator: str) -> list[str]:

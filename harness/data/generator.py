@@ -1,12 +1,13 @@
 """Seeded logs with long-tailed degrees, taste clusters and planted rising items."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from harness.data.log import Log
 
 CLUSTERS = 8
-RISING_SHARE = 0.2
 START = pd.Timestamp("2020-01-01", tz="UTC").value
 SPAN_SECONDS = 365 * 86_400
 PERIODS = 30
@@ -14,7 +15,26 @@ TASTE = 25.0
 """How many times likelier an item of the user's own cluster is."""
 
 
-def generate_log(users: int = 500, items: int = 700, events: int = 14_000, seed: int = 0) -> Log:
+class Risers(NamedTuple):
+    share: float
+    """Of the items."""
+    lift: float
+    power: int
+    """An item's appeal is multiplied by lift · progress^power, as progress goes from 0 to 1."""
+
+
+GENTLE = Risers(share=0.2, lift=3, power=2)
+STEEP = Risers(share=0.08, lift=14, power=4)
+"""Few and steep enough that a small log can show each of them rising."""
+
+
+def demo_log() -> Log:
+    return generate_log(risers=STEEP)
+
+
+def generate_log(
+    users: int = 500, items: int = 700, events: int = 14_000, seed: int = 0, risers: Risers = GENTLE
+) -> Log:
     """A log of `events` distinct pairs. The ids of planted rising items start with `rising`.
 
     User `u<n>` and item `i<n>` or `rising<n>` belong to cluster n modulo `CLUSTERS`.
@@ -24,11 +44,11 @@ def generate_log(users: int = 500, items: int = 700, events: int = 14_000, seed:
     random = np.random.default_rng(seed)
     activity = random.lognormal(0, 0.7, users)
     appeal = (random.permutation(items) + 5.0) ** -0.8
-    rising = random.random(items) < RISING_SHARE
+    rising = random.random(items) < risers.share
 
     drawn = pd.DataFrame()
     while len(drawn) < events:
-        batch = _draw_events(random, activity, appeal, rising, events)
+        batch = _draw_events(random, activity, appeal, rising, risers, events)
         drawn = pd.concat([drawn, batch]).drop_duplicates(["user", "item"])
     drawn = drawn.iloc[:events]
     prefix = np.where(rising[drawn["item"]], "rising", "i")
@@ -39,7 +59,12 @@ def generate_log(users: int = 500, items: int = 700, events: int = 14_000, seed:
 
 
 def _draw_events(
-    random: np.random.Generator, activity: np.ndarray, appeal: np.ndarray, rising: np.ndarray, count: int
+    random: np.random.Generator,
+    activity: np.ndarray,
+    appeal: np.ndarray,
+    rising: np.ndarray,
+    risers: Risers,
+    count: int,
 ) -> pd.DataFrame:
     user = random.choice(len(activity), count, p=activity / activity.sum())
     moment = random.random(count)
@@ -49,7 +74,7 @@ def _draw_events(
     for index in np.unique(cell):
         period, cluster = divmod(index, CLUSTERS)
         progress = (period + 0.5) / PERIODS
-        trend = np.where(rising, 3 * progress**2, 1.2 - 0.7 * progress)
+        trend = np.where(rising, risers.lift * progress**risers.power, 1.2 - 0.7 * progress)
         weight = appeal * trend * np.where(item_cluster == cluster, TASTE, 1)
         chosen = cell == index
         item[chosen] = random.choice(len(appeal), chosen.sum(), p=weight / weight.sum())

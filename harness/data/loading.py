@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from harness.data.generator import generate_log
+from harness.data.generator import demo_log
 from harness.data.log import Log
 from harness.data.named.cache import Events, cached_events
 from harness.data.named.downloads import data_folder, fetch
@@ -127,7 +127,7 @@ def _load_named(named: NamedSet, given: ReadSettings) -> Log:
 
 
 def _load_demo(settings: ReadSettings) -> Log:
-    log = generate_log()
+    log = demo_log()
     check_filters_apply(settings, log.events, DEMO)
     dropped = Counter[str]()
     keep = apply_drops(list(filter_drops(log.events, settings)), len(log.events), dropped)

@@ -21,7 +21,7 @@ class Log:
     """Reason to number of rows."""
     generated: bool = False
     groups: dict[str, str] | None = None
-    """Item id to `FaT`, `T2H` or `SfH`, where a ready-made split brings its own groups."""
+    """Item id to the name of its group, where a ready-made split brings its own groups."""
     snapshots: int = 15
     """The default number of snapshots."""
     folder: Path | None = None

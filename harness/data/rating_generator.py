@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import ndtri
 
 from harness.data.log import Log
-from harness.data.side_tables import SideTable
 
 MINORITY_SHARE = 0.35
 BIAS = 0.8
@@ -17,29 +16,39 @@ QUALITY_DEVIATION, REVIEW_NOISE, RATING_NOISE = 0.9, 0.2, 0.45
 REGIONS = ("north", "east", "south", "west")
 
 
-def plant_ratings(log: Log) -> tuple[Log, SideTable, SideTable]:
-    """The log with ratings from 1 to 5, and its user and item tables. Every value follows from the ids.
+def plant_ratings(log: Log) -> Log:
+    """The log with ratings from 1 to 5. Every value follows from the ids.
 
     A rating is the item's quality, the user's temper, the bias and noise. A model can read the quality
     from `reviews`, and it gains accuracy from `gender` at the price of unequal odds. `region` means nothing.
     """
     users, items = log.events["user"], log.events["item"]
-    gender = np.where(_uniform(users, "gender") < MINORITY_SHARE, "F", "M")
-    temper = _choice(users, "temper", tuple(TEMPERS))
-    quality = QUALITY_DEVIATION * _normal(items, "quality")
-    stars = 3 + quality + pd.Series(temper).map(TEMPERS).to_numpy() + BIAS * ((gender == "F") - 0.5)
+    about = _about_users(users)
+    temper = pd.Series(about["temper"]).map(TEMPERS).to_numpy()
+    stars = 3 + _quality(items) + temper + BIAS * ((about["gender"] == "F") - 0.5)
     stars += RATING_NOISE * _normal(users + " " + items, "noise")
-    reviews = quality + REVIEW_NOISE * _normal(items, "reviews")
-    return (
-        replace(log, events=log.events.assign(rating=stars.round().clip(1, 5))),
-        _table(users, gender=gender, temper=temper, region=_choice(users, "region", REGIONS)),
-        _table(items, reviews=np.char.mod("%.2f", reviews)),
-    )
+    return replace(log, events=log.events.assign(rating=stars.round().clip(1, 5)))
 
 
-def _table(ids: pd.Series, **columns: np.ndarray) -> SideTable:
-    cells = pd.DataFrame(columns, index=ids, dtype=str)
-    return SideTable(f"the generated {ids.name} table", cells[~cells.index.duplicated()])
+def planted_table(log: Log, side: str) -> pd.DataFrame:
+    """The cells of the user or the item table, by id."""
+    ids = log.events[side].drop_duplicates()
+    if side == "user":
+        return pd.DataFrame(_about_users(ids), index=ids, dtype=str)
+    reviews = _quality(ids) + REVIEW_NOISE * _normal(ids, "reviews")
+    return pd.DataFrame({"reviews": np.char.mod("%.2f", reviews)}, index=ids, dtype=str)
+
+
+def _about_users(ids: pd.Series) -> dict[str, np.ndarray]:
+    return {
+        "gender": np.where(_uniform(ids, "gender") < MINORITY_SHARE, "F", "M"),
+        "temper": _choice(ids, "temper", tuple(TEMPERS)),
+        "region": _choice(ids, "region", REGIONS),
+    }
+
+
+def _quality(ids: pd.Series) -> np.ndarray:
+    return QUALITY_DEVIATION * _normal(ids, "quality")
 
 
 def _uniform(ids: pd.Series, purpose: str) -> np.ndarray:

@@ -1,30 +1,43 @@
 """Find and read the tables that describe a log's users and items."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from harness.data.grouping import Side
+from harness.data.log import Log
 from harness.data.names import ROLE_NAMES, normalise_name
+from harness.data.rating_generator import planted_table
 from harness.data.readers.chunks import quote
 from harness.data.readers.tables import JSON_SUFFIXES, PARQUET_SUFFIXES, format_suffix, read_table
+from harness.data.spec import TableSettings
 from harness.errors import InputError
-
-Side = Literal["user", "item"]
 
 AGE_BRACKETS = (1, 18, 25, 35, 45, 50, 56)
 """MovieLens-1M's, each named by its lowest age."""
-_GENRES_100K = 19
+_GENRES_100K = (
+    *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
+    *(
+        "Fantasy",
+        "Film-Noir",
+        "Horror",
+        "Musical",
+        "Mystery",
+        "Romance",
+        "Sci-Fi",
+        "Thriller",
+        "War",
+        "Western",
+    ),
+)
 _STEMS = {"user": ("users",), "item": ("items", "movies")}
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *JSON_SUFFIXES, *PARQUET_SUFFIXES)
 _MOVIELENS = {
     "u.user": ("|", ["user", "age", "gender", "occupation", "zip"]),
-    "u.item": (
-        "|",
-        ["item", "title", "release", "video", "url", *(f"genre{n}" for n in range(_GENRES_100K))],
-    ),
+    "u.item": ("|", ["item", "title", "release", "video", "url", *_GENRES_100K]),
     "users.dat": ("::", ["user", "gender", "age", "occupation", "zip"]),
     "movies.dat": ("::", ["item", "title", "genres"]),
 }
@@ -44,9 +57,30 @@ class SideTable:
         return replace(self, cells=self.cells.reindex(ids, fill_value=""))
 
     def find_column(self, name: str) -> str | None:
-        """The column of that name, in any spelling."""
-        alike = [column for column in self.cells.columns if normalise_name(column) == normalise_name(name)]
-        return name if name in self.cells else next(iter(alike), None)
+        """The column of that name, in any spelling, or else of its plural."""
+        spellings = {normalise_name(column): column for column in reversed(self.cells.columns)}
+        wanted = normalise_name(name)
+        return name if name in self.cells else spellings.get(wanted, spellings.get(f"{wanted}s"))
+
+    def require_some_of(self, ids: pd.Index, side: Side) -> None:
+        if not ids.isin(self.cells.index).any():
+            raise InputError(
+                f"{self.name} describes none of the log's {side}s: the log has ids such as {quote(ids[0])}, "
+                f"and the table {quote(list(self.cells.index[:3]))}. Name its column of ids {side}, "
+                f"or choose another table with --set {side}_table=PATH."
+            )
+
+
+def side_table_of(log: Log, side: Side, settings: TableSettings, column: str = "") -> SideTable | None:
+    """The table that the settings name, or else the log's own. `column` helps to find its header."""
+    given = settings.user_table if side == "user" else settings.item_table
+    try:
+        path = Path(given).expanduser() if given else find_side_table(log.folder, side)
+        if path:
+            return read_side_table(path, side, settings.table_encoding, column)
+    except OSError as error:
+        raise InputError(f"Cannot read the {side} table of {log.name}: {error}") from None
+    return SideTable(f"the generated {side} table", planted_table(log, side)) if log.generated else None
 
 
 def find_side_table(folder: Path | None, side: Side) -> Path | None:
@@ -69,15 +103,11 @@ def find_side_table(folder: Path | None, side: Side) -> Path | None:
     return found[0] if found else None
 
 
-def read_side_table(path: Path, side: Side, encoding: str | None = None, attribute: str = "") -> SideTable:
+def read_side_table(path: Path, side: Side, encoding: str | None = None, column: str = "") -> SideTable:
     sep, columns = _MOVIELENS.get(path.name, (None, []))
     try:
-        rows = read_table(
-            path,
-            sep=sep,
-            encoding=encoding or ("latin-1" if sep else None),
-            expected=(attribute, "id", "title"),
-        )
+        encoding = encoding or ("latin-1" if sep else None)
+        rows = read_table(path, sep=sep, encoding=encoding, expected=(column, "id", "title"))
     except InputError as error:
         # --encoding is for the log.
         raise InputError(str(error).replace("--encoding ", "--set table_encoding=")) from None
@@ -90,8 +120,12 @@ def read_side_table(path: Path, side: Side, encoding: str | None = None, attribu
 
 def _movielens_table(cells: pd.DataFrame, path: Path) -> SideTable:
     """With the features that SP-AD uses."""
+    if "url" in cells:
+        flags = cells[list(_GENRES_100K)].to_numpy() == "1"
+        cells = cells.assign(genres=["|".join(compress(_GENRES_100K, row)) for row in flags])
+        return SideTable(str(path), cells, unused=("release", "video", "url", "genres"))
     if "age" not in cells:
-        return SideTable(str(path), cells, unused=("release", "video", "url"))
+        return SideTable(str(path), cells)
     ages = pd.to_numeric(cells["age"], errors="coerce")
     brackets = pd.cut(ages, [*AGE_BRACKETS, np.inf], right=False, labels=list(map(str, AGE_BRACKETS)))
     cells = cells.assign(age=brackets.cat.add_categories("").fillna("").astype(str))

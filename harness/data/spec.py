@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from harness.data.names import ROLE_NAMES
-from harness.settings import Settings
+from harness.settings import FileName, Settings
 
 TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "days": 86_400 * 10**9}
 """Nanoseconds in each unit."""
@@ -104,6 +104,17 @@ class ReadSettings(Settings):
         if first is not None and last is not None and first > last:
             raise ValueError(f"start={self.start} is after end={self.end}")
         return self
+
+
+class TableSettings(Settings):
+    """Where the tables that describe users and items are."""
+
+    user_table: FileName | None = None
+    """The path of the user table. The default is the one beside the log."""
+    item_table: FileName | None = None
+    """The path of the item table. The default is the one beside the log."""
+    table_encoding: str | None = None
+    """The text encoding of those tables and of a groups file, when it is not UTF-8."""
 
 
 def _parse_columns(text: str) -> dict[str, str]:

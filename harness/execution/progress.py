@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.results.record import Record
+from harness.trials.job import Job
 from harness.trials.trial import Trial
 
 Kind = tuple[str, str]
@@ -26,13 +27,13 @@ def kind_of(trial: Trial) -> Kind:
 class Progress:
     """A bar on a terminal, and a line a trial in a log file."""
 
-    def __init__(self, count_left: Callable[[], Counter[Kind]], workers: int) -> None:
+    def __init__(self, count_left: Callable[[], Counter[Kind]], workers: int, live: bool = True) -> None:
         self.count_left, self.workers = count_left, workers
         self.left = count_left()
         self.total = self.left.total()
         self.done = 0
         self.durations: dict[Kind, list[float]] = defaultdict(list)
-        self.running: dict[str, tuple[str, float]] = {}
+        self.running: dict[Job, tuple[str, float]] = {}
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self.bar = rich_progress.Progress(
             rich_progress.SpinnerColumn(),
@@ -41,7 +42,7 @@ class Progress:
             rich_progress.TimeElapsedColumn(),
             rich_progress.RenderableColumn(self),
             console=self.console,
-            disable=not self.console.is_terminal,
+            disable=not (live and self.console.is_terminal),
             redirect_stdout=False,
             refresh_per_second=2,
             transient=True,
@@ -61,21 +62,25 @@ class Progress:
         names = ", ".join(dict.fromkeys(name for name, _ in list(self.running.values())))
         return Text(f"{self._time_left()}  {names}", no_wrap=True, overflow="ellipsis")
 
-    def started(self, trial: Trial) -> None:
-        self.running[trial.key] = (trial.method.name, time.monotonic())
+    def started(self, job: Job) -> None:
+        self.running[job] = (job.trials[0].method.name, time.monotonic())
 
-    def ended(self, trial: Trial, record: Record) -> None:
+    def stopped(self, job: Job) -> None:
+        del self.running[job]
+
+    def ended(self, record: Record) -> None:
         seconds = record.seconds.get("total", 0.0)
-        del self.running[trial.key]
         self.done += 1
         self.left = self.count_left()
-        self.durations[kind_of(trial)].append(seconds)
+        self.durations[record.dataset, record.model].append(seconds)
         self.total = self.done + self.left.total()
         self.expected_end = time.monotonic() + self._seconds_left()
         self.bar.update(self.task, completed=self.done, total=self.total)
         what = f"{record.model} on {record.dataset}, " + (
             "search trial" if record.stage == "search" else f"seed {record.seed}"
         )
+        if problem := record.environment.get("gpu_problem"):
+            what += f", on the CPU as its GPU does not work ({problem})"
         if record.failed:
             self.console.print(f"[{self.done}/{self.total}] {what} failed: {record.error}")
         elif self.bar.disable:

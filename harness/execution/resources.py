@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import joblib
 import psutil
-import torch
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from harness.errors import InputError
-from harness.settings import Settings
+from harness.execution.gpus import local_gpus
+from harness.settings import Settings, without_none
 
 GIB = 2**30
 WORKER_MEMORY = GIB // 2
@@ -23,6 +24,8 @@ Node = Mapping[str, float]
 
 
 class Resources(Settings):
+    in_process: bool = False
+    """Run the trials one by one in this process, without Ray."""
     address: str | None = None
     """An existing Ray cluster to join."""
     cpus_per_trial: int = Field(default=1, ge=1)
@@ -31,12 +34,25 @@ class Resources(Settings):
     workers: int | None = Field(default=None, ge=1)
     """The most trials at once."""
 
+    @classmethod
+    def of(
+        cls, in_process: bool, address: str | None, cpus: int | None, gpus: float | None, workers: int | None
+    ) -> Self:
+        given = {"address": address, "cpus_per_trial": cpus, "gpus_per_trial": gpus, "workers": workers}
+        return cls.parse({"in_process": in_process} | without_none(given), "the run")
+
     @field_validator("gpus_per_trial")
     @classmethod
     def _one_device(cls, gpus: float | None) -> float | None:
         if gpus is not None and (gpus > 1 or 0 < gpus < 0.01):
             raise ValueError("a trial runs on one device, so give 0, or 0.01 to 1")
         return gpus
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.in_process and (self.address or (self.workers or 1) > 1):
+            raise ValueError("--in-process runs one trial at a time here, so drop --address and --workers")
+        return self
 
 
 @dataclass(frozen=True)
@@ -46,12 +62,7 @@ class Allocation:
 
 
 def local_node() -> Node:
-    """GPUs count only if this torch can use them."""
-    return {
-        "CPU": joblib.cpu_count(),
-        "GPU": torch.cuda.device_count(),
-        "memory": psutil.virtual_memory().total,
-    }
+    return {"CPU": joblib.cpu_count(), "GPU": len(local_gpus()), "memory": psutil.virtual_memory().total}
 
 
 def allocate(resources: Resources, nodes: list[Node], largest: tuple[int, str]) -> Allocation:
@@ -91,9 +102,6 @@ def _slots(node: Node, request: Mapping[str, float]) -> int:
 
 
 def _default_gpu_share(needed: int, resources: Resources) -> float:
-    local = range(0 if resources.address else torch.cuda.device_count())
-    capacity = min(
-        (torch.cuda.get_device_properties(index).total_memory for index in local), default=UNKNOWN_GPU_MEMORY
-    )
+    capacity = min([] if resources.address else local_gpus(), default=UNKNOWN_GPU_MEMORY)
     # Each process also holds a CUDA context and the allocator's cache.
     return next((share for share in GPU_SHARES if share * capacity >= GIB + GPU_HEADROOM * needed), 1.0)

@@ -2,15 +2,18 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import optuna
 import yaml
 
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.execution.search import Search
+from harness.methods.requests import FAIR
+from harness.plugins.finding import FILE_REQUEST
 from harness.results.manifests import Candidate
 from harness.results.store import Store, sqlite_uri
-from harness.suites.schema import Suite
+from harness.suites.schema import FILE_SETTINGS, Suite
 
 
 def save_search(store: Store, search: Search) -> None:
@@ -18,9 +21,8 @@ def save_search(store: Store, search: Search) -> None:
     folder, record = store.search_folder(search.record.id), search.record
     with store.lock("write"):
         stored = store.search(record.id)
-        merged = (
-            stored if stored and len(stored.candidates) > len(record.candidates) else record
-        ).model_copy()
+        is_longer = stored and len(stored.candidates) > len(record.candidates)
+        merged = (stored if stored and is_longer else record).model_copy()
         selections = [*(stored.selections if stored else []), *record.selections]
         merged.selections = list({(each.budget, *each.keys): each for each in selections}.values())
         if merged != stored:
@@ -49,33 +51,52 @@ def best_file(store: Store, search: Search) -> Path:
 
 def save_best(store: Store, search: Search, chosen: Candidate, suite: Suite) -> None:
     """A suite file that repeats the chosen settings."""
-    row = search.row
+    row, folder = search.row, store.search_folder(search.record.id)
     method = search.method(chosen.settings)
-    name = method.source.name
-    if method.source.plugin:
-        name = f"{method.source.plugin.files[0]}:{method.source.target}"
-    source = row.source.source
-    if not isinstance(source, str | os.PathLike):
-        source = row.dataset.name  # a frame cannot be written down, so --dataset has to supply it
-    elif isinstance(source, os.PathLike) or (Path(source).exists() and source not in (DEMO, *NAMED_SETS)):
-        source = str(Path(source).absolute())
-    shared = {*type(row.reading).model_fields, *type(row.dataset.prepared.settings).model_fields}
+
+    def from_here(value: Any) -> Any:
+        """A path counts from the file's own folder, so that the project can move."""
+        if isinstance(value, type):
+            return value.__name__
+        match = FILE_REQUEST.fullmatch(value) if isinstance(value, str) else None
+        if match and (file := Path(match["file"]).expanduser()).is_file():
+            return f"{os.path.relpath(file.resolve(), folder)}:{match['name']}"
+        return value
+
+    def path_from_here(value: Any) -> str:
+        path = Path(value).expanduser()
+        is_path = isinstance(value, os.PathLike) or (path.exists() and value not in (DEMO, *NAMED_SETS))
+        return os.path.relpath(os.path.abspath(path), folder) if is_path else str(value)
+
+    shared = {*type(row.reading).model_fields, *type(row.task_settings).model_fields}
+    parts = {source.portable_request: source.request for source in method.uses}
     settings = {
-        f"{method.source.name}.{key}" if key in shared else key: value
+        f"{method.source.name}.{key}" if key in shared else key: from_here(parts.get(str(value), value))
         for key, value in method.settings.items()
     }
-    data = row.dataset.prepared.settings.model_dump(mode="json", include=set(row.dataset.changed_settings))
+    data = {
+        key: path_from_here(value) if key in FILE_SETTINGS else from_here(value)
+        for key, value in row.task_settings.model_dump(exclude_defaults=True, exclude={"protocol"}).items()
+    }
+    source = row.source.source
+    # A frame cannot be written down, so --dataset has to supply it.
+    where = path_from_here(source) if isinstance(source, str | os.PathLike) else row.dataset.name
+    request = [
+        method.source.request,
+        *[FAIR] * method.fair,
+        *([method.reranker.request] if method.reranker else []),
+    ]
     content = {
         "name": suite.name,
         "description": f"Trial {chosen.number} of the search {search.record.id}.",
-        "protocol": getattr(row.dataset.prepared.settings, "protocol", suite.protocol),
+        "protocol": getattr(row.task_settings, "protocol", suite.protocol),
         "seeds": suite.seeds,
         "repeat": suite.repeat,
         "datasets": [
-            {"source": str(source), "name": row.dataset.name}
+            {"source": where, "name": row.dataset.name}
             | row.reading.model_dump(mode="json", exclude_none=True)
             | data
         ],
-        "models": [{"model": name + method.name.removeprefix(method.source.name), "set": settings}],
+        "models": [{"model": "+".join(map(from_here, request)), "set": settings}],
     }
     store.write_text(best_file(store, search), yaml.safe_dump(content, sort_keys=False, allow_unicode=True))

@@ -1,58 +1,101 @@
-"""What a Ray worker does with one trial."""
+"""What a Ray worker does with one job. It runs no user's code itself, so it can be reused."""
 
 import base64
+import importlib
+import io
+import os
 import pickle
-from dataclasses import replace
-from typing import Any
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO, Any
 
 import ray
-import torch
 from ray import tune
 
-from harness.kernels.allocator import keep_freed_memory, release_freed_memory
-from harness.plugins.files import users_traceback
-from harness.results.record import Result
-from harness.trials.trial import Trial, run_trial
+from harness.execution.forked import ChildDied, in_child
+from harness.execution.gpus import gpu_problem
+from harness.kernels.allocator import keep_freed_memory
+from harness.plugins.hashing import harness_hash
+from harness.results.environment import environment
+from harness.trials.job import Done, Job, failed, run_job
 
 RESULT = "result"
+LONGEST_LOG = 2**20
+SLOW_TO_IMPORT = ("torch_geometric", "sklearn")
 
 
-def describe(trial: Trial, dataset_index: int) -> dict[str, Any]:
-    """A trial as a Tune config. Its data travels through the object store instead."""
-    # A fresh copy of the method has no cached code hash, so the worker hashes its own source.
-    light = pickle.dumps(replace(trial, dataset=None, method=replace(trial.method)))  # type: ignore[arg-type]
-    return {"key": trial.key, "dataset": dataset_index, "trial": base64.b64encode(light).decode()}
+@dataclass(frozen=True)
+class Death:
+    cause: str
+    log: str = ""
 
 
-def train(config: dict[str, Any], datasets: list[Any], threads: int) -> None:
-    """Reports a `Result`, or the text of an error that kept the trial from starting."""
-    outcome: Result | str
-    try:
-        outcome = _run(_receive(config, datasets), threads)
-    except Exception as error:
-        outcome = users_traceback(error)
+def describe(job: Job, shared: Mapping[int, int]) -> dict[str, Any]:
+    """A job as a Tune config. `shared` has the places of what lies in the object store, by `id()`."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            return shared.get(id(value))
+
+    Pickler(pickled := io.BytesIO()).dump(job)
+    return {"job": base64.b64encode(pickled.getvalue()).decode()}
+
+
+def train(config: dict[str, Any], shared: list[Any], threads: int) -> None:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Any:
+            return ray.get(shared[place])
+
+    job = Unpickler(io.BytesIO(base64.b64decode(config["job"]))).load()
     # Through Tune's own channel, so that workers need no shared disk.
-    tune.report({RESULT: pickle.dumps(outcome)})
+    tune.report({RESULT: pickle.dumps(_run(job, threads))})
 
 
-def _receive(config: dict[str, Any], datasets: list[Any]) -> Trial:
-    light = pickle.loads(base64.b64decode(config["trial"]))
-    trial = replace(light, dataset=ray.get(datasets[config["dataset"]]))
-    if trial.key != config["key"]:
-        raise RuntimeError(
+def _run(job: Job, threads: int) -> Done | Death:
+    if any(harness_hash(trial.code_files) != trial.harness_hash for trial in job.trials):
+        return failed(
+            job,
             "this worker's source differs from the command's. Install the same version on every node, "
-            "and start the command again after an edit"
+            "and start the command again after an edit",
         )
-    return trial
+    gpus = list(map(str, ray.get_gpu_ids()))
+    place = {"node": ray.get_runtime_context().get_node_id(), "gpus": gpus}
+    # Not beside a GPU: CUDA cannot cross a fork, and an import may start it.
+    if not gpus:
+        _import_for(job)
+    with tempfile.TemporaryFile() as output:
+        try:
+            done = in_child(lambda: _run_alone(job, threads, bool(gpus)), output)
+        except ChildDied as death:
+            return Death(str(death), _tail(output))
+        for part in done.parts:
+            part.log, part.course.environment = _tail(output), part.course.environment | place
+    return done
 
 
-def _run(trial: Trial, threads: int) -> Result:
-    torch.set_num_threads(threads)
+def _run_alone(job: Job, threads: int, has_gpu: bool) -> Done:
     keep_freed_memory()
-    gpus = ray.get_gpu_ids()
-    result = run_trial(trial, "cuda" if gpus and torch.cuda.is_available() else "cpu")
-    release_freed_memory()
-    torch.cuda.empty_cache()
-    node = ray.get_runtime_context().get_node_id()
-    result.record.environment |= {"node": node, "gpus": list(map(str, gpus))}
-    return result
+    problem = gpu_problem() if has_gpu else None
+    done = run_job(job, "cuda" if has_gpu and not problem else "cpu", threads)
+    for part in done.parts if problem else ():
+        part.course.environment["gpu_problem"] = problem
+    return done
+
+
+def _import_for(job: Job) -> None:
+    """Once in the worker, so that no child has to."""
+    environment()
+    for trial in job.trials:
+        modules = [f"harness.{file.removesuffix('.py').replace('/', '.')}" for file in trial.code_files]
+        imported = {name.partition(".")[0] for source in trial.sources.values() for name in source.imports}
+        # Every torch optimiser imports its compiler.
+        compiler = ["torch._dynamo"] if "epochs" in trial.method.settings else []
+        for module in (*modules, *imported.intersection(SLOW_TO_IMPORT), *compiler):
+            importlib.import_module(module)
+
+
+def _tail(output: IO[bytes]) -> str:
+    size = output.seek(0, os.SEEK_END)
+    output.seek(max(0, size - LONGEST_LOG))
+    return "[earlier output is cut]\n" * (size > LONGEST_LOG) + output.read().decode(errors="replace")

@@ -3,21 +3,18 @@
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from harness.data.groups import GROUP_NAMES
-
 
 class GroupDiscriminator(nn.Linear):
-    """Logits of FaT, T2H and SfH. Its means count the groups equally, since one can hold most items.
+    """One logit a group. Its means count the groups equally, since one can hold most items.
 
     Embeddings are items by width, or a stack of such tables, over which the results are averaged.
     """
 
-    def __init__(self, width: int, groups: Tensor) -> None:
-        super().__init__(width, len(GROUP_NAMES))
-        members = one_hot(groups, len(GROUP_NAMES)).float()
-        self.shares = nn.Buffer(
-            members / members.sum(dim=0).clamp(min=1) / len(GROUP_NAMES), persistent=False
-        )
+    def __init__(self, width: int, groups: Tensor, n_groups: int) -> None:
+        super().__init__(width, n_groups)
+        members = one_hot(groups, n_groups).float()
+        sizes = members.sum(dim=0)
+        self.shares = nn.Buffer(members / sizes.clamp(min=1) / sizes.count_nonzero(), persistent=False)
 
     def loss(self, items: Tensor) -> Tensor:
         """Cross-entropy with the true groups."""
@@ -25,7 +22,7 @@ class GroupDiscriminator(nn.Linear):
 
     def certainty(self, items: Tensor) -> Tensor:
         """The mean squared distance of the probabilities from chance."""
-        distances = (self(items).softmax(dim=-1) - 1 / len(GROUP_NAMES)).square()
+        distances = (self(items).softmax(dim=-1) - 1 / self.out_features).square()
         return self._mean(distances.mean(dim=-1, keepdim=True))
 
     def balanced_accuracy(self, items: Tensor) -> Tensor:

@@ -1,52 +1,90 @@
-"""A model as a leaderboard row has it: its source, its suffixes and its resolved settings."""
+"""A leaderboard row's method: a model, its fairness loss, its re-ranker and their settings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from harness.data.groups import T2H
-from harness.errors import ImpossiblePairing, InputError, unknown_name
-from harness.methods.registry import ModelSource, find_model, split_suffixes
+from harness.errors import InputError, unknown_name
+from harness.methods.registry import MODELS
 from harness.model import Encoder, Model, TrainingConfig
-from harness.plugins.hashing import code_hash
+from harness.plugins.process_state import restoring_process
+from harness.plugins.sources import Source
 from harness.settings import Settings
-from harness.tasks.ranking.settings import FairSettings
+from harness.tasks.base import TASKS, Task
+from harness.tasks.ranking.view import FairSettings
+
+MODEL, RERANKER = "model", "reranker"
+CLASH_PREFIX = "rerank_"
+"""Before a re-ranker's setting that has the name of one of the model's."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Method:
-    source: ModelSource
+    source: Source
     fair: bool = False
-    quota: bool = False
+    reranker: Source | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    uses: tuple[ModelSource, ...] = ()
+    uses: tuple[Source, ...] = ()
+
+    @property
+    def suffixes(self) -> str:
+        return "+fair" * self.fair + (f"+{self.reranker.name}" if self.reranker else "")
 
     @property
     def name(self) -> str:
-        return self.source.name + "+fair" * self.fair + "+quota" * self.quota
+        return self.source.name + self.suffixes
+
+    @property
+    def base(self) -> "Method":
+        """What is trained: this method without its re-ranker."""
+        own = {key: value for key, value in self.settings.items() if key not in self.reranker_keys}
+        return replace(self, reranker=None, settings=own)
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """By role."""
+        parts = {f"part{number}": source for number, source in enumerate(self.uses)}
+        return {MODEL: self.source, **parts, **({RERANKER: self.reranker} if self.reranker else {})}
 
     @property
     def model_class(self) -> type[Model]:
-        return self.source.load()
+        return self.source.loaded
 
     @property
-    def task(self) -> str:
-        return self.model_class.task
+    def task(self) -> Task:
+        return TASKS[self.model_class.task]
 
     @property
     def trains(self) -> bool:
         return issubclass(self.model_class.Config, TrainingConfig)
 
     @property
+    def needs_features(self) -> bool:
+        return any(source.loaded.needs_features for source in self.sources.values())
+
+    @property
+    def is_deterministic(self) -> bool:
+        return not self.trains and all(declares_deterministic(each.loaded) for each in self.sources.values())
+
+    @property
+    def reranker_keys(self) -> dict[str, str]:
+        """The re-ranker's settings, by what this method calls them."""
+        taken = self.model_class.Config.model_fields | FairSettings.model_fields
+        own = self.reranker.loaded.Config.model_fields if self.reranker else {}
+        return {CLASH_PREFIX * (key in taken) + key: key for key in own}
+
+    @property
     def fields(self) -> dict[str, FieldInfo]:
-        return self.model_class.Config.model_fields | (FairSettings.model_fields if self.fair else {})
+        return {key: group.model_fields[own] for group, keys in self._groups() for key, own in keys.items()}
 
     @property
     def trade_off(self) -> set[str]:
-        return {*self.model_class.trade_off, *(FairSettings.model_fields if self.fair else ())}
+        declared = self.reranker.loaded.trade_off if self.reranker else ()
+        keys = {own: key for key, own in self.reranker_keys.items()}
+        fair = FairSettings.model_fields if self.fair else ()
+        return {*self.model_class.trade_off, *fair, *(keys.get(own, own) for own in declared)}
 
     @property
     def fair_settings(self) -> dict[str, Any]:
@@ -58,67 +96,79 @@ class Method:
         return config.model_validate({key: self.settings[key] for key in config.model_fields})
 
     @property
-    def changed_settings(self) -> list[str]:
-        values = {**dict(self.config), **self.fair_settings}
-        return [key for key, about in self.fields.items() if values[key] != about.get_default()]
+    def reranker_config(self) -> Settings:
+        assert self.reranker is not None
+        values = {own: self.settings[key] for key, own in self.reranker_keys.items()}
+        return self.reranker.loaded.Config.model_validate(values)
 
-    @cached_property
-    def code(self) -> tuple[str, list[str]]:
-        """The hash of all the source that can change this method's numbers, and its own files."""
-        sources = (self.source, *self.uses)
-        built_in = sorted({file for source in sources for file in source.built_in_files()})
-        outside = {file: text for source in sources for file, text in source.outside_sources().items()}
-        return code_hash(self.task, built_in, outside.values()), [*built_in, *outside]
+    @property
+    def changed_settings(self) -> list[str]:
+        changed = []
+        for group, keys in self._groups():
+            values = group.model_validate({own: self.settings[key] for key, own in keys.items()})
+            defaults = {own: about.get_default() for own, about in group.model_fields.items()}
+            changed += [key for key, own in keys.items() if getattr(values, own) != defaults[own]]
+        return changed
 
     def with_settings(self, changes: Mapping[str, Any]) -> "Method":
         """A copy with these settings validated and applied."""
         for key in changes:
             if key not in self.fields:
                 raise unknown_name(f"setting of {self.name}", key, self.fields or ["(it has none)"])
-        given = {**self.settings, **changes}
+        classes = {
+            key: self._find_encoder(value) for key, value in changes.items() if isinstance(value, type)
+        }
+        given = {**self.settings, **changes} | {key: each.portable_request for key, each in classes.items()}
         settings: dict[str, Any] = {}
-        groups: list[type[Settings]] = [self.model_class.Config, *[FairSettings] * self.fair]
-        parsed = [
-            group.parse({key: given[key] for key in group.model_fields if key in given}, self.name)
-            for group in groups
-        ]
-        for each in parsed:
-            settings |= each.model_dump(mode="json")
-        uses = tuple(map(self._find_encoder, self.model_class.uses(parsed[0])))
-        return replace(self, settings=settings, uses=uses)
+        for group, keys in self._groups():
+            values = group.parse({own: given[key] for key, own in keys.items() if key in given}, self.name)
+            dumped = values.model_dump(mode="json")
+            settings |= {key: dumped[own] for key, own in keys.items()}
+
+        known = {source.portable_request: source for source in (*self.uses, *classes.values())}
+        names = self.model_class.uses(replace(self, settings=settings).config)
+        uses = {name: known.get(name) or self._find_encoder(name) for name in names}
+        for key, value in settings.items():
+            if isinstance(value, str) and value in uses:
+                settings[key] = uses[value].portable_request
+        return replace(self, settings=settings, uses=tuple(uses[name] for name in names))
 
     def check(self, training: Any) -> None:
         """Raise `ImpossiblePairing` if this method cannot run on the training data."""
-        self.model_class.check(self.config, training)
-        for source in self.uses:
-            part = source.load()
-            part.check(part.Config.parse({}, source.name), training)
+        for role, source in self.sources.items():
+            config = self._config_of(role, source)
+            if source.is_built_in:
+                source.loaded.check(config, training)
+            else:
+                with restoring_process(), source.importable():
+                    source.loaded.check(config, training)
         if self.fair:
             training.require_fair_groups(self.settings["fair_groups"])
-        if self.quota:
-            training.require_groups([T2H])
+
+    def memory(self, training: Any) -> int:
+        with self.source.importable():
+            return self.model_class.memory(self.config, training)
 
     def build(self, view: Any) -> Model:
-        return self.model_class(self.config, view, *(source.load() for source in self.uses))
+        return self.model_class(self.config, view, *(source.loaded for source in self.uses))
 
-    def _find_encoder(self, name: str) -> ModelSource:
-        source = find_model(name)
-        model = source.load()
-        if not issubclass(model, Encoder) or model.has_fair_loss:
-            raise InputError(f"{self.name} cannot be built on {name}, which is not a plain encoder.")
+    def _config_of(self, role: str, source: Source) -> Settings:
+        if role in (MODEL, RERANKER):
+            return self.config if role == MODEL else self.reranker_config
+        return source.loaded.Config.parse({}, source.name)
+
+    def _groups(self) -> list[tuple[type[Settings], dict[str, str]]]:
+        """Each class of settings, with its fields by what this method calls them."""
+        own: list[type[Settings]] = [self.model_class.Config, *[FairSettings] * self.fair]
+        groups = [(group, {key: key for key in group.model_fields}) for group in own]
+        return groups + ([(self.reranker.loaded.Config, self.reranker_keys)] if self.reranker else [])
+
+    def _find_encoder(self, request: str | type) -> Source:
+        source = MODELS.find(request)
+        if not issubclass(source.loaded, Encoder) or source.loaded.has_fair_loss:
+            raise InputError(f"{self.name} cannot be built on {source.name}, which is not a plain encoder.")
         return source
 
 
-def find_method(request: str, settings: Mapping[str, Any] | None = None) -> Method:
-    """Resolve a request such as `gcn+fair` or `my_model.py:MyModel+quota`."""
-    name, suffixes = split_suffixes(request)
-    method = Method(find_model(name), "fair" in suffixes, "quota" in suffixes)
-    if suffixes and method.task != "ranking":
-        raise ImpossiblePairing(f"{method.name}: +fair and +quota apply to ranking models only.")
-    if method.fair and not method.trains:
-        raise ImpossiblePairing(
-            f"{method.name}: +fair adds a loss, and {name} does not train. Try {name}+quota."
-        )
-    if method.fair and method.model_class.has_fair_loss:
-        raise ImpossiblePairing(f"{method.name}: the fairness loss is already part of {name}.")
-    return method.with_settings(settings or {})
+def declares_deterministic(kind: type) -> bool:
+    return bool(vars(kind).get("deterministic"))

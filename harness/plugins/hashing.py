@@ -1,63 +1,104 @@
-"""Which code and machine produced a number."""
+"""Hashes of code. Comments, docstrings and layout are not code."""
 
+import ast
 import hashlib
 import json
-import os
-import platform
-from collections.abc import Iterable, Mapping
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from importlib.util import resolve_name
+from pathlib import Path, PurePath
 from typing import Any
 
 PACKAGE = Path(__file__).parents[1]
-SHARED_SOURCE = ("data/**/*.py", "kernels/*.py", "layers/*.py", "tasks/*.py", "model.py", "trials/*.py")
-PACKAGES = ("harness", "torch", "torch-geometric", "numpy", "pandas", "scipy", "ray", "optuna", "mlflow")
+BOOKKEEPING = (
+    "errors.py",
+    "methods/registry.py",
+    "plugins/",
+    "results/environment.py",
+    "results/record.py",
+    "results/store.py",
+)
+"""A trial imports these to find its classes and to file its result. No number depends on them."""
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def code_hash(task: str, built_in_files: Iterable[str], outside_sources: Iterable[str] = ()) -> str:
-    """A hash of the shared data, training and evaluation code, and of one model's own source."""
-    own = [_package_source_hash(name) for name in built_in_files]
-    shared = [_package_source_hash(pattern) for pattern in (*SHARED_SOURCE, f"tasks/{task}/*.py")]
-    return digest([shared, sorted(own), sorted(outside_sources)])
+def content_hash(name: str, content: bytes) -> str:
+    tree = _code(content) if name.endswith(".py") else None
+    return hashlib.sha256(content if tree is None else ast.unparse(tree).encode()).hexdigest()[:16]
 
 
-def current_code_hash(task: str, files: Iterable[str]) -> str | None:
-    """What `code_hash` gives today for a result's files, or None if one of the outside ones is gone."""
-    outside = [Path(name) for name in files if Path(name).is_absolute()]
-    if not all(path.is_file() for path in outside):
+def file_hash(path: Path) -> str | None:
+    """None for a file that cannot be read."""
+    try:
+        if path.suffix == ".py":
+            return content_hash(path.name, path.read_bytes())
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
         return None
-    built_in = [name for name in files if not Path(name).is_absolute()]
-    return code_hash(task, built_in, map(read_source, outside))
 
 
-def read_source(path: Path) -> str:
-    """The file's bytes as JSON-safe text: Latin-1 maps every byte, so any source survives the trip."""
-    return path.read_bytes().decode("latin-1")
-
-
-@cache
-def environment() -> Mapping[str, Any]:
-    return {
-        "python": platform.python_version(),
-        "system": platform.platform(),
-        "processor": _processor(),
-        "cores": os.cpu_count(),
-        "packages": {name: version(name) for name in PACKAGES},
-    }
+def imported_modules(file: str, content: bytes) -> set[str]:
+    """Every name that may be a module which this file imports, at its top or inside a function."""
+    names: set[str] = set()
+    package = ".".join(PurePath(file).parent.parts)
+    for node in _executed(_code(content) or ast.Pass()):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.level <= len(PurePath(file).parent.parts):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names |= {module, *(f"{module}.{alias.name}" for alias in node.names)}
+    return names
 
 
 @cache
-def _package_source_hash(pattern: str) -> str:
-    return digest([path.read_text(encoding="utf-8") for path in sorted(PACKAGE.glob(pattern))])
+def harness_files(modules: frozenset[str], leave_out: tuple[str, ...] = ()) -> list[str]:
+    """The files of these harness modules and of all that they import, relative to the package."""
+    found: set[str] = set()
+    pending = set(modules)
+    while pending:
+        package, _, module = pending.pop().partition(".")
+        file = module.replace(".", "/") + ".py"
+        is_new = package == "harness" and file not in found
+        if is_new and not file.startswith((*BOOKKEEPING, *leave_out)) and (PACKAGE / file).is_file():
+            found.add(file)
+            pending |= _harness_imports(file)
+    return sorted(found)
 
 
-def _processor() -> str:
-    cpu_info = Path("/proc/cpuinfo")
-    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
+def harness_hash(files: Iterable[str]) -> str:
+    return digest([_harness_file_hash(file) for file in files])
+
+
+@cache
+def _harness_file_hash(file: str) -> str | None:
+    return file_hash(PACKAGE / file)
+
+
+@cache
+def _harness_imports(file: str) -> set[str]:
+    return imported_modules(f"harness/{file}", (PACKAGE / file).read_bytes())
+
+
+@lru_cache(maxsize=256)
+def _code(content: bytes) -> ast.AST | None:
+    try:
+        return _WithoutDocstrings().visit(ast.parse(content))
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _executed(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    only_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in getattr(node, "orelse", []) if only_for_types else ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _executed(child)
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node

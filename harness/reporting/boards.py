@@ -1,17 +1,24 @@
 """Choose and order rows, in one board for each data set and protocol."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from harness.errors import InputError, unknown_name
+from harness.plugins.sources import Source
 from harness.results.record import Record
-from harness.results.rows import Row, group_by, read_rows
+from harness.results.rows import Row, read_rows
 from harness.results.store import Store
+from harness.results.versions import group_by
 from harness.settings import as_list
-from harness.tasks.directions import direction
+from harness.tasks.base import SWING, TASKS, Task, split_scope
+from harness.tasks.layout import Layout
+from harness.tasks.metric import Metric, Stored
 
 Names = str | Sequence[str] | None
+Requests = str | type | Sequence[str | type] | None
+"""Of metrics: names, `file.py:Class` or classes."""
+ARROWS = {"maximize": "↑", "minimize": "↓", None: ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +26,10 @@ class Board:
     """Rows that were evaluated on the same split, and so may be compared."""
 
     rows: list[Row]
+    asked: dict[str | type, str] = field(default_factory=dict)
+    """The name, with its scope, of each metric that the user asked for."""
+    own: dict[str, tuple[Metric, Source]] = field(default_factory=dict)
+    """The user's own metrics, by name."""
 
     @property
     def dataset(self) -> str:
@@ -31,35 +42,62 @@ class Board:
     @cached_property
     def sample(self) -> Record:
         """The newest record, for what the rows share: facts and the task's metric names."""
-        return max((row.first for row in self.rows), key=lambda record: record.finished_at)
+        return max((row.first for row in self.rows), key=lambda each: (each.format_version, each.finished_at))
 
     @property
-    def is_rating(self) -> bool:
-        return self.sample.task == "rating"
+    def task(self) -> Task:
+        return TASKS[self.sample.task]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.sample.layout
 
     @property
     def title(self) -> str:
         generated = " (generated data)" if self.sample.facts.get("generated") else ""
-        kind = "rating task" if self.is_rating else f"{self.protocol} protocol"
-        return f"{self.dataset}{generated}, {kind}"
+        return f"{self.dataset}{generated}, {self.layout.title}"
 
     @property
-    def prefix(self) -> str:
-        """`sampled/`, `full/` or nothing: what the protocol puts before its own metrics."""
-        return "".join(self.sample.accuracy_metric.rpartition("/")[:2])
+    def scope(self) -> str:
+        return self.layout.scope
 
     @property
     def headline(self) -> list[str]:
-        """The accuracy metric and, where there is one, the fairness metric."""
-        return [metric for metric in (self.sample.accuracy_metric, self.sample.fairness_metric) if metric]
+        return self.layout.headline
 
     @cached_property
     def measured(self) -> set[str]:
         return {metric for row in self.rows for metric in row.metrics}
 
-    def resolve(self, names: Names) -> list[str]:
-        """The metrics of this board that the names stand for; `hr_20` is the protocol's own."""
-        found = (name if name in self.measured else self.prefix + name for name in as_list(names))
+    def metric(self, name: str) -> Metric:
+        """By its name with or without a scope."""
+        scope, plain = split_scope(name)
+        found = (
+            self.own[plain][0]
+            if plain in self.own
+            else self.task.scoring.find_metric(plain, self.sample.facts)
+        )
+        metric = found or Stored(plain)
+        if SWING not in scope:
+            return metric
+        about = f"The range of the validation {metric.title} over the last tenth of the epochs."
+        return Stored(plain, f"{metric.title} swing", "minimize", about)
+
+    def source_of(self, name: str) -> Source | None:
+        return self.own[plain][1] if (plain := split_scope(name)[1]) in self.own else None
+
+    def title_of(self, name: str, understood: str = "") -> str:
+        """`sampled/hr_20` as `sampled HR@20`, or as `HR@20` where that scope is understood."""
+        scope = split_scope(name)[0].removeprefix(SWING).removeprefix(understood)
+        return scope.replace("/", " ") + self.metric(name).title
+
+    def header(self, name: str, understood: str = "") -> str:
+        return self.title_of(name, understood) + ARROWS[self.metric(name).direction]
+
+    def resolve(self, requests: Requests) -> list[str]:
+        """The measured metrics that these stand for; `hr_20` is the protocol's own."""
+        names = (self.asked.get(request, request) for request in as_list(requests))
+        found = (name if name in self.measured else f"{self.scope}{name}" for name in names)
         return list(dict.fromkeys(metric for metric in found if metric in self.measured))
 
     def having(self, *metrics: str) -> list[Row]:
@@ -67,29 +105,20 @@ class Board:
 
     def ranked(self, metric: str) -> list[Row]:
         """The rows that have the metric, best first. Of two with one mean, the steadier is first."""
-        sign = 1 if direction(metric) == "minimize" else -1
+        sign = 1 if self.metric(metric).direction == "minimize" else -1
         rows = sorted(self.having(metric), key=lambda row: row.metrics[metric].std or 0)
         return sorted(rows, key=lambda row: round(sign * row.metrics[metric].mean, 12))
 
-    def sorted_by(self, name: str | None) -> "Board":
+    def sorted_by(self, name: str | type | None) -> "Board":
         if name == "model":
             return replace(self, rows=sorted(self.rows, key=lambda row: row.model))
         metric = next(iter(self.resolve(name)), self.sample.accuracy_metric)
         return replace(self, rows=list(dict.fromkeys([*self.ranked(metric), *self.rows])))
 
 
-def make_boards(rows: Iterable[Row], sort: str | None = None) -> list[Board]:
-    boards = [Board(same) for same in group_by(rows, lambda row: (row.dataset, row.protocol))]
-    if sort != "model":
-        check_metrics(boards, sort)
-    return [board.sorted_by(sort) for board in boards]
-
-
-def check_metrics(boards: list[Board], names: Names) -> None:
-    for name in as_list(names):
-        if not any(board.resolve(name) for board in boards):
-            known = {metric.removeprefix(board.prefix) for board in boards for metric in board.measured}
-            raise unknown_name("metric", name, known)
+def make_boards(rows: Iterable[Row]) -> list[Board]:
+    """The most accurate row of each comes first."""
+    return [Board(same).sorted_by(None) for same in group_by(rows, lambda row: (row.dataset, row.protocol))]
 
 
 def select_rows(

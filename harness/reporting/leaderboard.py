@@ -1,15 +1,17 @@
 """Stored results as pandas frames."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from harness.reporting.boards import Board, Names, check_metrics, make_boards, select_rows
+from harness.reporting.boards import Board, Names, Requests, make_boards, select_rows
+from harness.reporting.on_request import with_metrics
 from harness.reporting.stats.comparisons import BEST
+from harness.reporting.stats.nulls import read_nulls
 from harness.reporting.tables.differences import compare_boards, comparison_frame
-from harness.results.rows import Row
+from harness.results.rows import Row, Summary
 from harness.results.store import Store
 from harness.settings import as_list
 
@@ -21,27 +23,28 @@ def leaderboard(
     protocol: Names = None,
     model: Names = None,
     suite: Names = None,
-    sort: str | None = None,
+    sort: str | type | None = None,
     against: str | None = None,
-    metric: Names = None,
+    metric: Requests = None,
+    by_period: bool = False,
 ) -> pd.DataFrame:
     """One line a row, best first within each data set and protocol, with the columns of `rows_frame`.
 
-    A filter takes one name or several. `metric` keeps only those metrics. With `against` the frame is
-    that of `compare`.
+    A filter takes one name or several. `metric` keeps only those metrics, and computes any that are not
+    stored. With `against` the frame is that of `compare`.
     """
     store = Store(out)
-    boards = read_boards(store, dataset, protocol, model, suite, sort, against)
+    boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)
     if against is not None:
         return comparison_frame(compare_boards(store, boards, against, metric))
-    return rows_frame((row for board in boards for row in board.rows), chosen_metrics(boards, metric))
+    return rows_frame(store, boards, metric, by_period)
 
 
 def compare(
     out: Path | str = "runs",
     against: str = BEST,
     *,
-    metric: Names = None,
+    metric: Requests = None,
     dataset: Names = None,
     protocol: Names = None,
     model: Names = None,
@@ -57,18 +60,56 @@ def compare(
     )
 
 
-def rows_frame(rows: Iterable[Row], metrics: list[str] | None = None) -> pd.DataFrame:
-    """Each metric's mean under its own name, and its deviation under `<name>_std`."""
+def read_boards(
+    store: Store,
+    dataset: Names = None,
+    protocol: Names = None,
+    model: Names = None,
+    suite: Names = None,
+    sort: str | type | None = None,
+    against: str | None = None,
+    metric: Requests = None,
+) -> list[Board]:
+    if model and against not in (None, BEST):
+        model = [*as_list(model), *as_list(against)]
+    boards = make_boards(select_rows(store, dataset, protocol, model, suite))
+    requests = [*as_list(metric), *as_list(None if sort == "model" else sort)]
+    return [board.sorted_by(sort) for board in with_metrics(store, boards, requests)]
+
+
+def row_entries(store: Store, boards: Sequence[Board], metric: Requests = None) -> list[dict[str, Any]]:
+    """Each row as JSON, with all its metrics or those that were asked for."""
+    entries = []
+    for board in boards:
+        chosen = board.resolve(metric) if metric else None
+        nulls = read_nulls(store, board, sorted(board.measured) if chosen is None else chosen)
+        for row in board.rows:
+            metrics = _summaries(row.metrics, chosen)
+            for name, by_row in nulls.items():
+                if row in by_row:
+                    metrics[name]["null"] = by_row[row]._asdict()
+            failures = [{"seed": record.seed, "error": record.error} for record in row.failed]
+            periods = [_summaries(period, chosen) for period in row.periods]
+            entries.append(describe_row(row) | {"failures": failures, "metrics": metrics, "periods": periods})
+    return entries
+
+
+def rows_frame(
+    store: Store, boards: Sequence[Board], metric: Requests = None, by_period: bool = False
+) -> pd.DataFrame:
+    """Each metric's mean under its own name, its deviation as `<name>_std` and a null as `<name>_null_*`."""
     lines = []
-    for row in rows:
-        line = describe_row(row)
-        for name in row.metrics if metrics is None else metrics:
-            if summary := row.metrics.get(name):
+    for entry in row_entries(store, boards, metric):
+        metrics, periods, _ = (entry.pop(key) for key in ("metrics", "periods", "failures"))
+        for number, values in enumerate((periods or [metrics]) if by_period else [metrics], 1):
+            line = entry | ({"period": number} if by_period else {})
+            for name, each in values.items():
                 line |= {
-                    name: summary.mean,
-                    f"{name}_std": float("nan") if summary.std is None else summary.std,
+                    name: each["mean"],
+                    f"{name}_std": float("nan") if each["std"] is None else each["std"],
                 }
-        lines.append(line)
+                line |= {f"{name}_null_{key}": value for key, value in each.get("null", {}).items()}
+            lines.append(line)
     return pd.DataFrame(lines)
 
 
@@ -87,21 +128,6 @@ def describe_row(row: Row) -> dict[str, Any]:
     }
 
 
-def read_boards(
-    store: Store,
-    dataset: Names = None,
-    protocol: Names = None,
-    model: Names = None,
-    suite: Names = None,
-    sort: str | None = None,
-    against: str | None = None,
-) -> list[Board]:
-    if model and against not in (None, BEST):
-        model = [*as_list(model), *as_list(against)]
-    return make_boards(select_rows(store, dataset, protocol, model, suite), sort)
-
-
-def chosen_metrics(boards: list[Board], metric: Names) -> list[str] | None:
-    """The full names of the asked-for metrics, or None for all of them."""
-    check_metrics(boards, metric)
-    return list(dict.fromkeys(name for board in boards for name in board.resolve(metric))) or None
+def _summaries(metrics: dict[str, Summary], chosen: list[str] | None) -> dict[str, dict[str, Any]]:
+    names = metrics if chosen is None else [name for name in chosen if name in metrics]
+    return {name: {"mean": metrics[name].mean, "std": metrics[name].std} for name in names}

@@ -1,33 +1,28 @@
 """One self-contained HTML page of everything in an output folder, and its figures as PDF."""
 
-import base64
 import io
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-
-import matplotlib.style
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from harness.errors import InputError
 from harness.plugins.hashing import digest
 from harness.reporting.boards import Board, make_boards, nothing_stored
 from harness.reporting.figures.boards import board_figures
 from harness.reporting.figures.curves import curve_figures
-from harness.reporting.figures.drawing import STYLE, Drawing, add_heading
+from harness.reporting.figures.drawing import Drawing, add_heading, as_svg, styled
 from harness.reporting.figures.searches import search_figure
 from harness.reporting.figures.suites import SWEEP_KINDS, suite_figures
 from harness.reporting.methodology import method_paragraph
+from harness.reporting.pages import render_page
 from harness.reporting.stats.comparisons import Evidence
 from harness.reporting.tables.differences import comparison_section
 from harness.reporting.tables.grids import Section
-from harness.reporting.tables.published import ASSETS, has_published, published_section
-from harness.reporting.tables.standings import standings
+from harness.reporting.tables.published import has_published, published_section
+from harness.reporting.tables.standings import board_panels, period_grids, standings
 from harness.results.rows import read_rows
 from harness.results.store import Store, file_name
-from harness.text import printable
 
 FIGURE_FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"
 
@@ -50,6 +45,8 @@ class Chapter:
     extras: dict[str, Section] = field(default_factory=dict)
     """More tables, by heading."""
     method: str = ""
+    terms: dict[str, str] = field(default_factory=dict)
+    """What its metrics mean, by title."""
 
 
 def write_report(out: Path | str = "runs") -> Path:
@@ -58,13 +55,10 @@ def write_report(out: Path | str = "runs") -> Path:
     records = store.records()
     if not records:
         raise InputError(nothing_stored(store))
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        # The page shows such characters in the browser's own fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with styled():
         chapters = _chapters(store)
-    templates = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined)
-    templates.filters["printable"] = printable
-    page = templates.get_template("report.html").render(
+    page = render_page(
+        "report.html",
         chapters=chapters,
         trials=len(records),
         failures=[record for record in records if record.failed],
@@ -94,20 +88,25 @@ def _board_chapter(store: Store, board: Board, swept: set[str | None]) -> Chapte
     evidence = Evidence(store, board, board.headline)
     if comparisons := [each for metric in board.headline for each in evidence.compare(metric)]:
         extras["Differences from the best"] = comparison_section(board, comparisons, standalone=False)
+    if grids := list(period_grids(board, board_panels(board, [])[0])):
+        extras["Each test period"] = Section(board.title, grids)
     if has_published(board):
         extras["Published beside measured"] = published_section(board, standalone=False)
     # One point of a sweep over a data setting is drawn with the rest of its sweep.
     is_point = len(board.rows) == 1 and swept.intersection(board.sample.changed_data_settings)
-    drawings = [] if is_point else chain(board_figures(board), curve_figures(store, board))
+    drawings = [] if is_point else chain(board_figures(store, board), curve_figures(store, board))
     pictures = _render(drawings, board.title)
-    return Chapter(board.title, pictures, standings(store, board), extras, method_paragraph(board))
+    metrics = [
+        board.metric(name) for panel in board_panels(board, []) for name in board.resolve(panel.metrics)
+    ]
+    terms = {metric.title: metric.explanation for metric in metrics}
+    return Chapter(board.title, pictures, standings(store, board), extras, method_paragraph(board), terms)
 
 
 def _render(drawings: Iterable[Drawing], scope: str = "") -> list[Picture]:
     pictures = []
     for number, drawing in enumerate(drawings):
-        svg, pdf = io.BytesIO(), io.BytesIO()
-        drawing.figure.savefig(svg, format="svg", metadata={"Date": None})
+        svg, pdf = as_svg(drawing.figure), io.BytesIO()
         drawing.figure.set_layout_engine("none")
         # A PDF travels without the page, so it says itself what data it shows.
         parts = [part for part in (scope, drawing.title) if part]
@@ -115,8 +114,7 @@ def _render(drawings: Iterable[Drawing], scope: str = "") -> list[Picture]:
         drawing.figure.savefig(pdf, format="pdf", bbox_inches=page, metadata={"CreationDate": None})
         words = "-".join(file_name(part).lower() for part in parts)
         file = f"figures/{words}-{digest([parts, number])[:8]}.pdf"
-        encoded = base64.b64encode(svg.getvalue()).decode()
-        pictures.append(Picture(drawing.title, drawing.caption, encoded, pdf.getvalue(), file))
+        pictures.append(Picture(drawing.title, drawing.caption, svg, pdf.getvalue(), file))
     return pictures
 
 

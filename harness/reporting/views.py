@@ -1,11 +1,12 @@
 """Print the three views of `harness leaderboard` in any of its formats."""
 
+import json
 from collections.abc import Iterable
 
 import pandas as pd
 
-from harness.reporting.boards import Board, Names
-from harness.reporting.leaderboard import chosen_metrics, rows_frame
+from harness.reporting.boards import Board, Requests
+from harness.reporting.leaderboard import row_entries, rows_frame
 from harness.reporting.tables import exports
 from harness.reporting.tables.differences import compare_boards, comparison_frame, comparison_section
 from harness.reporting.tables.grids import Section
@@ -15,15 +16,23 @@ from harness.reporting.tables.terminal import print_sections
 from harness.results.store import Store
 
 
-def show_standings(store: Store, boards: list[Board], form: str, metric: Names, sort: str | None) -> None:
-    rows, metrics = [row for board in boards for row in board.rows], chosen_metrics(boards, metric)
+def show_standings(
+    store: Store,
+    boards: list[Board],
+    form: str = "table",
+    metric: Requests = None,
+    sort: str | None = None,
+    by_period: bool = False,
+) -> None:
     if form == "json":
-        print(exports.rows_json(rows, metrics), end="")
+        print(json.dumps(row_entries(store, boards, metric), indent=2))
+    elif form == "csv":
+        _print_frame(form, rows_frame(store, boards, metric, by_period))
     else:
-        _show(form, rows_frame(rows, metrics), (standings(store, board, metric, sort) for board in boards))
+        _print_sections(form, (standings(store, board, metric, sort, by_period) for board in boards))
 
 
-def show_comparison(store: Store, boards: list[Board], form: str, against: str, metric: Names) -> None:
+def show_comparison(store: Store, boards: list[Board], form: str, against: str, metric: Requests) -> None:
     found = compare_boards(store, boards, against, metric)
     _show(form, comparison_frame(found), (comparison_section(*each) for each in found.items()))
 
@@ -33,10 +42,18 @@ def show_published(boards: list[Board], form: str) -> None:
 
 
 def _show(form: str, frame: pd.DataFrame, sections: Iterable[Section]) -> None:
-    """`sections` is lazy, so that JSON and CSV do not wait for the marks."""
+    if form in ("json", "csv"):
+        _print_frame(form, frame)
+    else:
+        _print_sections(form, sections)
+
+
+def _print_frame(form: str, frame: pd.DataFrame) -> None:
+    print((exports.frame_json if form == "json" else exports.frame_csv)(frame), end="")
+
+
+def _print_sections(form: str, sections: Iterable[Section]) -> None:
     if form == "table":
         print_sections(sections)
-    elif form in ("json", "csv"):
-        print((exports.frame_json if form == "json" else exports.frame_csv)(frame), end="")
     else:
         print((exports.markdown if form == "markdown" else exports.latex)(sections), end="")

@@ -5,8 +5,16 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from harness.results.record import FORMAT_VERSION
-from harness.suites.schema import Skip
-from harness.tasks.directions import Direction
+from harness.tasks.metric import Direction
+
+
+class Skip(BaseModel):
+    """A row of a suite that cannot run, and why."""
+
+    dataset: str
+    protocol: str
+    model: str
+    reason: str
 
 
 class Plot(BaseModel):
@@ -74,6 +82,7 @@ class SearchRecord(BaseModel):
     model: str
     objectives: list[str]
     directions: list[Direction]
+    titles: list[str] = []
     space: dict[str, Any]
     optuna_version: str
     candidates: list[Candidate] = []

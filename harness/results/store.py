@@ -5,12 +5,13 @@ import logging
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from filelock import FileLock
@@ -18,10 +19,13 @@ from pydantic import BaseModel
 
 from harness.errors import InputError
 from harness.plugins.hashing import digest
+from harness.results.arrays import read_arrays, write_arrays
 from harness.results.manifests import SearchRecord, SuiteRecord
-from harness.results.record import FORMAT_VERSION, Record, Result
+from harness.results.migrations import migrated
+from harness.results.record import FORMAT_VERSION, Record, Result, Tables
 
 Stored = TypeVar("Stored", bound=BaseModel)
+LOG_FILE = "output.log"
 logger = logging.getLogger(__name__)
 
 
@@ -50,6 +54,12 @@ class Store:
         """Tells this folder's runs from others' on a shared MLflow server, wherever the folder moves."""
         return (self.folder / "id").read_text()
 
+    @property
+    def copy_id(self) -> str:
+        """Tells this folder from its copies. It survives a move within one file system."""
+        status = (self.folder / "id").stat()
+        return digest([self.id, status.st_ino, status.st_ctime_ns])
+
     def lock(self, name: str) -> FileLock:
         return FileLock(self.folder / ".locks" / name)
 
@@ -70,37 +80,39 @@ class Store:
         return self._read_all(SearchRecord, self.folder.glob("searches/*/search.json"))
 
     def search(self, search_id: str) -> SearchRecord | None:
-        return self._read(SearchRecord, self.search_folder(search_id) / "search.json")
+        return self.read(SearchRecord, self.search_folder(search_id) / "search.json")
 
     def find(self, key: str) -> Record | None:
         """A trial's record, if all its files are whole."""
         folder = self.trial_folder(key)
-        record = self._read(Record, folder / "result.json")
+        record = self.read(Record, folder / "result.json")
         if record is not None:
-            for name in ("curves", "details", *(f"outputs/{output}" for output in record.outputs)):
+            names = ["curves", "details", *(f"outputs/{output}" for output in record.outputs)]
+            for name in [*names, *["answers"] * (record.format_version > 1)]:
                 try:
                     pq.read_metadata(folder / f"{name}.parquet")
                 except (OSError, ValueError):
-                    self._note_damage(folder / f"{name}.parquet")
+                    self.note_damage(folder / f"{name}.parquet")
                     return None
         return record
 
     def curves(self, key: str) -> pd.DataFrame:
-        return self._read_table(self.trial_folder(key) / "curves.parquet")
+        return self.read_table(self.trial_folder(key) / "curves.parquet")
 
     def details(self, key: str, columns: list[str] | None = None) -> pd.DataFrame:
         """A trial's per-user values. The frame is empty if the file is damaged."""
-        return self._read_table(self.trial_folder(key) / "details.parquet", columns)
+        return self.read_table(self.trial_folder(key) / "details.parquet", columns)
+
+    def answers(self, key: str) -> dict[str, np.ndarray]:
+        return self.read_arrays(self.trial_folder(key) / "answers.parquet")
 
     def save(self, result: Result) -> None:
         """Store a result. A whole one that another command stored first stays, unless this one adds to it."""
         record = result.record
-        tables = {"curves": result.curves, "details": result.details}
-        tables |= {f"outputs/{name}": table for name, table in result.outputs.items()}
         with self.scratch() as draft, self.scratch() as replaced:
-            for name, table in tables.items():
-                (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                table.to_parquet(draft / f"{name}.parquet", index=False, compression="zstd")
+            write_tables(draft, result, details=result.details)
+            if record.outputs and record.weights and self.weights_file(record.weights).exists():
+                shutil.copy(self.weights_file(record.weights), draft / "outputs" / "model.safetensors")
             (draft / "result.json").write_text(record.model_dump_json(indent=1), encoding="utf-8")
             folder = self.trial_folder(record.key)
             with self.lock("write"):
@@ -110,16 +122,61 @@ class Store:
                         folder.rename(replaced)
                     draft.rename(folder)
 
+    def rewrite(self, record: Record) -> None:
+        self.write_text(self.trial_folder(record.key) / "result.json", record.model_dump_json(indent=1))
+
+    def supersede(self, key: str) -> None:
+        """Move a result to a key of its own, so that it stays while its trial runs again."""
+        with self.lock("write"):
+            if record := self.find(key):
+                version = digest(record.side_files)
+                kept = record.model_copy(update={"key": digest([key, version]), "superseded": version})
+                shutil.rmtree(self.trial_folder(kept.key), ignore_errors=True)
+                self.trial_folder(key).rename(self.trial_folder(kept.key))
+                self.rewrite(kept)
+
+    def weights_file(self, name: str) -> Path:
+        return self.folder / "weights" / f"{name}.safetensors"
+
+    def data_file(self, name: str) -> Path:
+        return self.folder / "splits" / f"{name}.parquet"
+
+    def save_data(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """Prepared data, from which metrics are computed later and models are loaded."""
+        try:
+            pq.read_metadata(self.data_file(name))
+        except (OSError, ValueError):
+            with self.replacing(self.data_file(name)) as draft:
+                write_arrays(draft, arrays)
+
+    def asked(self) -> dict[str, str]:
+        """For a configuration whose class was in memory, the code that the latest command had."""
+        try:
+            return json.loads((self.folder / "asked.json").read_bytes())
+        except (OSError, ValueError):
+            return {}
+
+    def add_asked(self, codes: Mapping[str, str]) -> None:
+        with self.lock("write"):
+            if not codes.items() <= (known := self.asked()).items():
+                self.write_text(self.folder / "asked.json", json.dumps({**known, **codes}))
+
     def add_to_suite(self, suite: SuiteRecord) -> None:
         path = self.folder / "suites" / f"{file_name(suite.name)}-{digest(suite.name)[:6]}.json"
         with self.lock("write"):
-            stored = self._read(SuiteRecord, path) or SuiteRecord(name=suite.name)
+            stored = self.read(SuiteRecord, path) or SuiteRecord(name=suite.name)
             self.write_text(path, stored.merged(suite).model_dump_json(indent=1))
 
     def write_text(self, path: Path, text: str) -> None:
+        with self.replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+    @contextmanager
+    def replacing(self, path: Path) -> Iterator[Path]:
+        """A path to write to, which then takes this one's place at once."""
         path.parent.mkdir(parents=True, exist_ok=True)
         with self.scratch() as draft:
-            draft.write_text(text, encoding="utf-8")
+            yield draft
             draft.replace(path)
 
     @contextmanager
@@ -133,31 +190,50 @@ class Store:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _read_all(self, kind: type[Stored], paths: Iterable[Path]) -> list[Stored]:
-        return [stored for path in sorted(paths) if (stored := self._read(kind, path)) is not None]
+        return [stored for path in sorted(paths) if (stored := self.read(kind, path)) is not None]
 
-    def _read(self, kind: type[Stored], path: Path) -> Stored | None:
+    def read(self, kind: type[Stored], path: Path) -> Stored | None:
         try:
             content = json.loads(path.read_bytes())
             if content["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer harness. Upgrade to read this folder.")
-            return kind.model_validate(content)
+            return kind.model_validate(migrated(content) if kind is Record else content)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, KeyError, TypeError):
-            self._note_damage(path)
+            self.note_damage(path)
             return None
 
-    def _read_table(self, path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+    def read_table(self, path: Path, columns: list[str] | None = None) -> pd.DataFrame:
         try:
             return pq.ParquetFile(path).read(columns).to_pandas(ignore_metadata=True)
         except (OSError, ValueError):
-            self._note_damage(path)
+            self.note_damage(path)
             return pd.DataFrame()
 
-    def _note_damage(self, path: Path) -> None:
+    def read_arrays(self, path: Path) -> dict[str, np.ndarray]:
+        try:
+            return read_arrays(path)
+        except (OSError, ValueError):
+            self.note_damage(path)
+            return {}
+
+    def note_damage(self, path: Path) -> None:
         if path not in self.damaged:
             self.damaged.add(path)
             logger.warning("%s is damaged and is left out. Running its command again replaces it.", path)
+
+
+def write_tables(folder: Path, tables: Tables, **more: pd.DataFrame) -> None:
+    frames = {"curves": tables.curves, **more} | {
+        f"outputs/{name}": each for name, each in tables.outputs.items()
+    }
+    for name, frame in frames.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        frame.to_parquet(folder / f"{name}.parquet", index=False, compression="zstd")
+    write_arrays(folder / "answers.parquet", tables.answers)
+    if tables.log:
+        (folder / LOG_FILE).write_text(tables.log, encoding="utf-8")
 
 
 def sqlite_uri(path: Path) -> str:

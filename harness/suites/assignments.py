@@ -7,8 +7,7 @@ from typing import Any
 from harness.data.spec import ReadSettings
 from harness.errors import InputError, unknown_name
 from harness.methods.method import Method
-from harness.methods.registry import spelling_key
-from harness.tasks.base import load_task
+from harness.plugins.finding import spelling_key
 
 DATA_SCOPE = "data"
 
@@ -24,7 +23,7 @@ def assign(method: Method, layers: Iterable[Mapping[str, Any]]) -> Assigned:
     """Later layers win, and within a layer the key with the narrower scope wins."""
     assigned = Assigned()
     for layer in layers:
-        for key in sorted(layer, key=lambda key: ("." in key, "+" in key)):
+        for key in sorted(layer, key=lambda key: ("." in key, key.count("+"))):
             if destination := _destination(method, key):
                 getattr(assigned, destination)[_split(key)[1]] = layer[key]
     return assigned
@@ -52,16 +51,18 @@ def _split(key: str) -> tuple[str, str]:
 
 
 def _in_scope(method: Method, scope: str) -> bool:
-    return spelling_key(scope) in (
-        "",
-        DATA_SCOPE,
-        spelling_key(method.source.name),
-        spelling_key(method.name),
+    """A row's name also covers the rows that re-rank it, since they share its model."""
+    names = (
+        method.source.name,
+        method.base.name,
+        method.name,
+        method.reranker.name if method.reranker else "",
     )
+    return spelling_key(scope) in ("", DATA_SCOPE, *map(spelling_key, names))
 
 
 def _task_fields(method: Method) -> Mapping[str, Any]:
-    return load_task(method.task).SETTINGS.model_fields
+    return method.task.preparation.SETTINGS.model_fields
 
 
 def _destination(method: Method, key: str) -> str | None:

@@ -1,5 +1,6 @@
 """Read each data source once, and prepare it once for each set of task settings."""
 
+from dataclasses import replace
 from typing import Any
 
 from harness.data.loading import load_log
@@ -8,22 +9,21 @@ from harness.data.named.downloads import find_named, unavailable
 from harness.data.named.sets import NAMED_SETS
 from harness.data.spec import FILTERS, ReadSettings
 from harness.errors import ImpossiblePairing
+from harness.results.dataset import Dataset
 from harness.settings import Settings
-from harness.suites.schema import DatasetEntry
-from harness.tasks.base import load_task
-from harness.trials.trial import Dataset
+from harness.tasks.base import Prepared, Task
 
 
 class DatasetCache:
-    def __init__(self, entry: DatasetEntry, download: bool = True) -> None:
-        self.entry, self.download = entry, download
+    def __init__(self, source: Any, name: str | None, download: bool = True) -> None:
+        self.source, self.name, self.download = source, name, download
         self._logs: dict[str, Log] = {}
-        self._datasets: dict[tuple[str, str], Dataset | ImpossiblePairing] = {}
+        self._datasets: dict[tuple[str, str, bool], Dataset | ImpossiblePairing] = {}
 
     def log(self, reading: ReadSettings) -> Log:
         key = reading.model_dump_json()
         if key not in self._logs:
-            source = self.entry.source
+            source = self.source
             if (
                 not self.download
                 and isinstance(source, str)
@@ -33,21 +33,31 @@ class DatasetCache:
                 raise unavailable(
                     NAMED_SETS[source], f"a dry run downloads nothing; `harness data fetch {source}` does"
                 )
-            self._logs[key] = load_log(source, reading, name=self.entry.name)
+            self._logs[key] = load_log(source, reading, name=self.name)
         return self._logs[key]
 
-    def dataset(self, task: str, reading: ReadSettings, settings: Settings) -> Dataset:
-        key = (reading.model_dump_json(), settings.model_dump_json())
+    def dataset(
+        self, task: Task, reading: ReadSettings, settings: Settings, features: bool = False
+    ) -> Dataset:
+        key = (repr(reading), repr(settings), features)
         if key not in self._datasets:
-            log = self.log(reading)
             try:
-                prepared = load_task(task).prepare(log, settings)
+                self._datasets[key] = self._prepare(task, reading, settings, features)
             except ImpossiblePairing as reason:
                 self._datasets[key] = reason
-            else:
-                filters: dict[str, Any] = reading.model_dump(mode="json", include=FILTERS, exclude_none=True)
-                changed = tuple(settings.model_dump(exclude_defaults=True, exclude={"protocol"}))
-                self._datasets[key] = Dataset(log.name, prepared, filters, changed)
         if isinstance(found := self._datasets[key], ImpossiblePairing):
             raise found
         return found
+
+    def _prepare(self, task: Task, reading: ReadSettings, settings: Settings, features: bool) -> Dataset:
+        log = self.log(reading)
+        if features:
+            plain = self.dataset(task, reading, settings)
+            return replace(plain, features=task.preparation.read_features(log, settings))
+        return filed_as(log.name, task.preparation.prepare(log, settings), reading, settings)
+
+
+def filed_as(name: str, prepared: Prepared, reading: ReadSettings, settings: Settings) -> Dataset:
+    filters = reading.model_dump(mode="json", include=FILTERS, exclude_none=True)
+    changed = tuple(key for key in settings.model_dump(exclude_defaults=True) if key in prepared.settings)
+    return Dataset(name, prepared, filters, changed)

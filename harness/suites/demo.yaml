@@ -1,14 +1,15 @@
-description: Both tasks on generated data, offline, in a minute or two.
-protocol: paper
+description: Both tasks on generated data with planted rising items, offline, in about two minutes.
 seeds: 5
 datasets: [demo]
 models:
   - {model: fairdge, set: {epochs: 80}}
-  - {model: gcn, set: {epochs: 150}}
-  - {model: gcn+fair, set: {epochs: 150}}
-  - {model: lightgcn, set: {epochs: 150}}
+  - {model: gcn, set: {epochs: 120}}
+  - {model: gcn+fair, set: {epochs: 120}}
+  - {model: lightgcn, set: {epochs: 80}}
+  - ease
+  - ease+quota
+  - recent-popularity
   - popularity
-  - popularity+quota
   - random
   - {model: ep, set: {epochs: 200}}
   - {model: sp-ad, set: {epochs: 200}}

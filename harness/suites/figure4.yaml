@@ -1,4 +1,4 @@
-description: FairDGE's Figure 4. Hit rates of T2H and SfH items, with and without L_fair.
+description: FairDGE's Figure 4. Hit rates of rising and head items, with and without L_fair.
 protocol: paper
 seeds: 5
 datasets: [amazon-books]

@@ -1,15 +1,20 @@
 """The suite file: data sets, models, settings and repeats."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
+from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.errors import InputError, unknown_name
-from harness.settings import Settings, as_list
+from harness.methods.requests import split_request
+from harness.plugins.finding import FILE_REQUEST
+from harness.settings import ClassName, Settings, as_list
 
 FOLDER = Path(__file__).parent
+FILE_SETTINGS = ("item_groups", "user_groups", "item_table", "user_table")
 MAX_REPEATS = 1000
 MAX_SEARCH_TRIALS = 10_000
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -26,12 +31,15 @@ class DatasetEntry(Settings):
 
 
 class ModelEntry(Settings):
-    model: str
+    model: ClassName
+    fair: bool = False
+    reranker: ClassName | None = None
+    """For a class, these two do what the suffixes do for a name."""
     set: dict[str, Any] = Field(default_factory=dict)
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     """One row for each value of each key. These define the rows, so `--set` does not override them."""
-    space: Path | None = None
-    """A search space file to use instead of the model's own."""
+    space: Path | dict[str, Any] | None = None
+    """A search space, or its file, to use instead of the model's own."""
     plot: Literal["sweep", "time", "convergence", "groups", "cutoffs"] | None = None
     """The figure of the report that shows these rows."""
 
@@ -63,10 +71,10 @@ class Suite(Settings):
     @field_validator("models", mode="before")
     @classmethod
     def _allow_bare_names(cls, entries: Any) -> Any:
-        named = [{"model": each} if isinstance(each, str) else each for each in as_list(entries)]
-        return [
-            ModelEntry.parse(each, "a suite's model") if isinstance(each, dict) else each for each in named
+        named = [
+            each if isinstance(each, dict | ModelEntry) else {"model": each} for each in as_list(entries)
         ]
+        return [ModelEntry.parse(each, "a model") if isinstance(each, dict) else each for each in named]
 
     @field_validator("seeds")
     @classmethod
@@ -84,21 +92,14 @@ class Suite(Settings):
         return self.model_dump(include={"columns", "sep", "encoding", "time_format"}, exclude_none=True)
 
 
-class Skip(BaseModel):
-    """A row of a suite that cannot run, and why."""
-
-    dataset: str
-    protocol: str
-    model: str
-    reason: str
-
-
 def suite_names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.yaml"))
 
 
-def load_suite(name: str | Path) -> Suite:
-    """A built-in suite, or a file whose relative paths count from its own folder."""
+def load_suite(name: str | Path | Mapping[str, Any]) -> Suite:
+    """A built-in suite, a file whose relative paths count from its own folder, or the same as a dict."""
+    if isinstance(name, Mapping):
+        return Suite.parse(name, "the suite")
     if str(name).lower() in suite_names():
         path = FOLDER / f"{str(name).lower()}.yaml"
     elif not (path := Path(name).expanduser()).is_file():
@@ -118,21 +119,45 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _relative_to(folder: Path, suite: Suite) -> Suite:
-    from harness.data.named.sets import DEMO, NAMED_SETS
-
     def beside(text: Any) -> str:
         path = folder / Path(str(text)).expanduser()
         return str(path.absolute()) if path.exists() and text not in (DEMO, *NAMED_SETS) else str(text)
 
-    def model_beside(request: str) -> str:
-        file, marker, rest = request.rpartition(".py:")
-        return f"{beside(file + '.py')}:{rest}" if marker else request
+    def classes_beside(request: Any) -> Any:
+        if not (isinstance(request, str) and ".py:" in request):
+            return request
+        matches = ((part, FILE_REQUEST.fullmatch(part)) for part in split_request(request, folder))
+        return "+".join(
+            f"{beside(match['file'])}:{match['name']}" if match else part for part, match in matches
+        )
 
-    datasets = [each.model_copy(update={"source": beside(each.source)}) for each in suite.datasets]
+    def setting_beside(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [setting_beside(key, each) for each in value]
+        is_file = (
+            key.rpartition(".")[2].replace("-", "_") in FILE_SETTINGS and (folder / str(value)).is_file()
+        )
+        return beside(value) if is_file else classes_beside(value)
+
+    def settings_beside(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: setting_beside(key, value) for key, value in values.items()}
+
+    datasets = [
+        each.model_copy(update={**settings_beside(each.model_extra or {}), "source": beside(each.source)})
+        for each in suite.datasets
+    ]
     models = [
         each.model_copy(
-            update={"model": model_beside(each.model), "space": each.space and folder / each.space}
+            update={
+                "model": classes_beside(each.model),
+                "reranker": classes_beside(each.reranker),
+                "set": settings_beside(each.set),
+                "vary": settings_beside(each.vary),
+                "space": folder / each.space if isinstance(each.space, Path) else each.space,
+            }
         )
         for each in suite.models
     ]
-    return suite.model_copy(update={"datasets": datasets, "models": models})
+    return suite.model_copy(
+        update={"datasets": datasets, "models": models, "set": settings_beside(suite.set)}
+    )

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from harness.errors import InputError, unknown_name
 from harness.methods.method import Method
+from harness.plugins.sources import Source
 from harness.settings import Settings
 from harness.suites.schema import read_yaml
 
@@ -40,25 +41,31 @@ class Choices(Settings):
 
 
 Space = dict[str, Range | Choices]
+Described = Path | Mapping[str, Any]
 
 
-def load_space(method: Method, file: Path | None = None, leave_out: Collection[str] = ()) -> Space:
-    """The user's file, or else the model's own space, without the settings in `leave_out`."""
-    described = read_yaml(file) if file else _own_space(method)
-    owner = f"the search space {file or 'of ' + method.name}"
+def load_space(method: Method, given: Described | None = None, leave_out: Collection[str] = ()) -> Space:
+    """The user's space, or else the method's own, without the settings in `leave_out`."""
+    described = read_yaml(given) if isinstance(given, Path) else given or _own_space(method)
+    owner = f"the search space {given if isinstance(given, Path) else 'of ' + method.name}"
     space = {key: _parse_dimension(method, str(key), value, owner) for key, value in described.items()}
     return {key: dimension for key, dimension in space.items() if key not in leave_out}
 
 
 def _own_space(method: Method) -> dict[str, Any]:
-    space: Mapping[str, Any] = {}
-    if method.model_class.search_space is not None:
-        space = method.model_class.search_space
-    elif method.source.is_built_in and (path := FOLDER / f"{method.source.name}.yaml").exists():
-        space = read_yaml(path)
-    elif method.trains:
-        space = read_yaml(FOLDER / "any-model.yaml")
-    return {**space, **(read_yaml(FOLDER / "fair.yaml") if method.fair else {})}
+    space = _declared(method.source)
+    if space is None:
+        space = read_yaml(FOLDER / "any-model.yaml") if method.trains else {}
+    keys = {own: key for key, own in method.reranker_keys.items()}
+    of_reranker = (method.reranker and _declared(method.reranker)) or {}
+    fair = read_yaml(FOLDER / "fair.yaml") if method.fair else {}
+    return {**space, **fair, **{keys.get(own, own): each for own, each in of_reranker.items()}}
+
+
+def _declared(source: Source) -> Mapping[str, Any] | None:
+    if source.loaded.search_space is None and source.is_built_in:
+        return read_yaml(path) if (path := FOLDER / f"{source.name}.yaml").exists() else None
+    return source.loaded.search_space
 
 
 def _parse_dimension(method: Method, key: str, described: Any, owner: str) -> Range | Choices:
@@ -70,7 +77,10 @@ def _parse_dimension(method: Method, key: str, described: Any, owner: str) -> Ra
         if "choices" in described:
             # As the config types them, since YAML reads 1e-3 as text.
             choices = Choices.parse(described, key).choices
-            return Choices(choices=[method.with_settings({key: each}).settings[key] for each in choices])
+            typed = [method.with_settings({key: each}).settings[key] for each in choices]
+            return Choices(
+                choices=[a if isinstance(b, str) else b for a, b in zip(choices, typed, strict=True)]
+            )
         bounds = Range.parse(described, key)
         for bound in (bounds.low, bounds.high):
             method.with_settings({key: bound})

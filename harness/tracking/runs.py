@@ -93,9 +93,7 @@ def _row_run(row: Row) -> RunPlan:
 def _seed_run(store: Store, row: Row, record: Record) -> RunPlan:
     run = _trial_run(record, record.key, f"{row.model} seed {record.seed}", row.id)
     run.tags |= _about(record, row.dataset, row.model)
-    run.artifacts = [
-        store.trial_folder(record.key) / "outputs" / f"{name}.parquet" for name in record.outputs
-    ]
+    run.artifacts = sorted(store.trial_folder(record.key).glob("outputs/*"))
     return run
 
 

@@ -2,12 +2,13 @@
 
 import harness.execution.offline  # noqa: F401  # isort: skip
 
+import itertools
 import logging
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -22,6 +23,8 @@ SYNC_SECONDS = 120
 CURVE_POINTS = 100
 MAX_TEXT = 5000
 FOLDER_TAG, ID_TAG, VERSION_TAG = "harness.folder", "harness.id", "harness.version"
+WRITER_TAG = "harness.writer"
+"""Which copy of the folder wrote a run. In the folder's own database, its own runs have none."""
 PARENT_TAG = "mlflow.parentRunId"
 ARTIFACTS = "mlflow-artifacts"
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
@@ -54,12 +57,12 @@ def sync(store: Store, uri: str | None = None) -> bool:
 
 
 @contextmanager
-def keep_in_sync(store: Store) -> Iterator[None]:
-    """Sync now and then during a long block, and once when it has ended well."""
+def keep_in_sync(store: Store, meanwhile: bool = True) -> Iterator[None]:
+    """Sync once when the block has ended well, and `meanwhile` now and then."""
     stop = threading.Event()
 
     def repeat() -> None:
-        while not stop.wait(SYNC_SECONDS) and sync(store):
+        while meanwhile and not stop.wait(SYNC_SECONDS) and sync(store):
             pass
 
     thread = threading.Thread(target=repeat, daemon=True)
@@ -94,18 +97,26 @@ def _write_experiments(
 ) -> None:
     from mlflow import MlflowClient
 
-    client = MlflowClient(uri)
+    client, is_own = MlflowClient(uri), uri == local_uri(store)
     for name, plans in experiments.items():
-        experiment = client.get_experiment_by_name(name)
+        free_name, experiment = find_experiment(client, name)
         if experiment is None:
-            location = (store.folder / ARTIFACTS).as_uri() if uri == local_uri(store) else None
-            experiment = client.get_experiment(client.create_experiment(name, location, EXPERIMENT_TAGS))
-        elif experiment.lifecycle_stage != "active":
-            client.restore_experiment(experiment.experiment_id)
-        _sync_experiment(client, store, experiment.experiment_id, plans)
+            location = (store.folder / ARTIFACTS).as_uri() if is_own else None
+            experiment = client.get_experiment(client.create_experiment(free_name, location, EXPERIMENT_TAGS))
+        _sync_experiment(client, store, experiment.experiment_id, plans, None if is_own else store.copy_id)
         for view in views:
             if view.experiment == name and experiment.tags.get(view.tag) != view.state:
                 client.set_experiment_tag(experiment.experiment_id, view.tag, view.state)
+
+
+def find_experiment(client: Any, suite: str) -> tuple[str, Any]:
+    """Its name, and the experiment if it exists. A deleted one keeps its name, and may hold others' runs."""
+    for number in itertools.count(1):
+        name = suite if number == 1 else f"{suite} ({number})"
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None or experiment.lifecycle_stage == "active":
+            break
+    return name, experiment
 
 
 def _prepare_database(store: Store) -> None:
@@ -129,34 +140,44 @@ def _prepare_database(store: Store) -> None:
             connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, here))
 
 
-def _sync_experiment(client: Any, store: Store, experiment_id: str, plans: list[RunPlan]) -> None:
+def _sync_experiment(
+    client: Any, store: Store, experiment_id: str, plans: list[RunPlan], writer: str | None
+) -> None:
+    """A run that another copy of the folder wrote is shared if it is right, and never changed or deleted."""
     existing = _existing_runs(client, store, experiment_id)
+    own = {run.data.tags[ID_TAG]: run for run in existing if run.data.tags.get(WRITER_TAG) == writer}
+    others = {_content(run.data.tags): run for run in existing if run.data.tags.get(WRITER_TAG) != writer}
     run_ids: dict[str | None, str] = {}
     for plan in plans:
-        run = existing.pop(plan.id, None)
         tags = {FOLDER_TAG: store.id, ID_TAG: plan.id, "kind": plan.kind}
         tags |= {PARENT_TAG: run_ids[plan.parent]} if plan.parent else {}
+        wanted = _content(tags | {VERSION_TAG: plan.version})
+        tags |= {WRITER_TAG: writer} if writer else {}
+        run = own.pop(plan.id, None) or others.get(wanted)
         if run is not None and run.info.status == "FAILED" and not plan.failed and plan.curves_of:
             client.delete_run(run.info.run_id)  # its curves are those of the crash
             run = None
         if run is None:
             run = client.create_run(experiment_id, _milliseconds(plan.started_at), tags, plan.name)
         run_ids[plan.id] = run.info.run_id
-        wanted = tags | {VERSION_TAG: plan.version}
-        if any(run.data.tags.get(key) != value for key, value in wanted.items()):
+        if _content(run.data.tags) != wanted:
             _write_run(client, store, run, plan, tags)
     if not store.damaged:
         # What is left was replaced by results of newer code, or removed from the folder.
-        for run in existing.values():
+        for run in own.values():
             client.delete_run(run.info.run_id)
 
 
-def _existing_runs(client: Any, store: Store, experiment_id: str) -> dict[str, Any]:
-    runs: dict[str, Any] = {}
+def _content(tags: Mapping[str, str]) -> tuple[str | None, ...]:
+    return tuple(tags.get(key) for key in (ID_TAG, PARENT_TAG, VERSION_TAG))
+
+
+def _existing_runs(client: Any, store: Store, experiment_id: str) -> list[Any]:
+    runs: list[Any] = []
     token = None
     while True:
         page = client.search_runs([experiment_id], f'tags.`{FOLDER_TAG}` = "{store.id}"', page_token=token)
-        runs |= {run.data.tags[ID_TAG]: run for run in page}
+        runs += page
         if not (token := page.token):
             return runs
 

@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.execution import reaper
 from harness.results.rows import read_rows
 from harness.results.store import Store
-from harness.tracking.sync import ARTIFACTS, local_uri, sync
+from harness.tracking.sync import ARTIFACTS, find_experiment, local_uri, sync
 from harness.tracking.views import plan_views
 
 HOST = "127.0.0.1"
@@ -61,7 +61,7 @@ def leaderboard_links(store: Store, address: str) -> dict[str, str]:
 
     client, links = MlflowClient(local_uri(store)), {}
     for view in plan_views(read_rows(store)):
-        if experiment := client.get_experiment_by_name(view.experiment):
+        if experiment := find_experiment(client, view.experiment)[1]:
             links[f"{view.experiment}: {view.dataset}, {view.protocol}"] = address + view.path(
                 experiment.experiment_id
             )

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 
 from harness.plugins.hashing import digest
-from harness.results.record import Record
 from harness.results.rows import Row
 from harness.tracking.runs import NO_SUITE
 
@@ -45,7 +44,8 @@ def _state(row: Row) -> str:
     pattern = re.sub(r"""['"\\]""", "_", row.dataset)
     dataset = f"tags.dataset {'=' if pattern == row.dataset else 'LIKE'} '{pattern}'"
     accuracy = row.first.accuracy_metric
-    columns = [accuracy, f"std/{accuracy}", *_other_metrics(row.first), "runs"]
+    usual = [name for name in row.first.layout.panels([])[0].metrics if name != accuracy]
+    columns = [accuracy, f"std/{accuracy}", *usual, "runs"]
     return json.dumps(
         {
             "searchFilter": f"tags.kind = 'row' and {dataset} and tags.protocol = '{row.protocol}'",
@@ -54,9 +54,3 @@ def _state(row: Row) -> str:
             "selectedColumns": [f"metrics.`{name}`" for name in columns],
         }
     )
-
-
-def _other_metrics(record: Record) -> list[str]:
-    if record.task == "rating":
-        return ["auroc", "eo_gap", "eo_gap_floor"]
-    return [record.accuracy_metric.replace("ndcg_20", name) for name in ("hr_20", "rhr", "rnd")]

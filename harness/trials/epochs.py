@@ -12,7 +12,8 @@ import torch
 
 from harness.errors import Diverged
 from harness.model import Losses, Model
-from harness.tasks.base import Evaluator
+from harness.tasks.base import TASKS, Evaluator, Prepared, split_scope
+from harness.tasks.metric import Metric, Run, measure
 
 
 @dataclass(frozen=True)
@@ -48,25 +49,44 @@ def evaluating(model: Model, device: torch.device) -> Iterator[Any]:
         yield model.scorer()
 
 
-def fit(
-    model: Model, evaluator: Evaluator, device: torch.device, history: History, pruning: Pruning | None = None
+class Judge:
+    """What a period's validation part says about an epoch."""
+
+    def __init__(self, prepared: Prepared, evaluator: Evaluator, own_metric: Metric | None = None) -> None:
+        self.scoring, self.evaluator = TASKS[prepared.task].scoring, evaluator
+        self.period, self.scope, self.selection = prepared.periods[0], prepared.scopes[0], prepared.selection
+        goal = own_metric or self.scoring.find_metric(split_scope(self.selection.metric)[1], prepared.facts)
+        assert goal is not None
+        self.sign = 1 if goal.direction == "maximize" else -1
+        self.metrics = {each.name: each for each in (*self.scoring.tracked_metrics(prepared.facts), goal)}
+
+    def track(self, scorer: Any) -> dict[str, float]:
+        answer = self.evaluator.answer(scorer, self.period.valid, [self.scope])[self.scope]
+        run = Run([self.scoring.answers_of(self.period, self.period.valid, answer)])
+        return measure(self.metrics.values(), run, self.scope).values
+
+    def merit(self, tracked: dict[str, float]) -> float | None:
+        """The epoch with the highest merit is selected. None means that it does not qualify."""
+        if self.selection.metric not in tracked:
+            raise ValueError(
+                f"{self.selection.metric} has no value on validation, so it cannot choose an epoch"
+            )
+        if self.selection.floor and tracked[self.selection.floor[0]] <= self.selection.floor[1]:
+            return None
+        return self.sign * tracked[self.selection.metric]
+
+
+def train_and_select(
+    model: Model, judge: Judge, device: torch.device, history: History, pruning: Pruning | None = None
 ) -> None:
     """Train until the epochs, the patience or the pruning bar ends it. The model stays at its last epoch."""
     config = model.config
     best_merit = -math.inf
-    for first in range(1, config.epochs + 1, config.eval_every):
-        last = min(first + config.eval_every - 1, config.epochs)
-        started = time.perf_counter()
-        model.train()
-        losses = [_detached(model.train_epoch()) for _ in range(first, last + 1)]
-        # Reading a loss waits for the GPU, so they are read together.
-        _record_losses(history, first, losses)
-        history.train_seconds += time.perf_counter() - started
-
+    for last in train(model, config.epochs, history):
         with evaluating(model, device) as scorer:
-            tracked = evaluator.track(scorer)
+            tracked = judge.track(scorer)
         history.curve[-1] |= {f"valid/{name}": value for name, value in tracked.items()}
-        merit = evaluator.merit(tracked)
+        merit = judge.merit(tracked)
         if merit is not None and merit > best_merit:
             best_merit, history.selected_epoch = merit, last
             history.selected_state = copy.deepcopy(model.state_dict())
@@ -75,6 +95,24 @@ def fit(
             return
         if config.patience and history.selected_epoch and last - history.selected_epoch >= config.patience:
             return
+
+
+def train(model: Model, epochs: int, history: History) -> Iterator[int]:
+    """Pauses with the epoch's number whenever a validation is due."""
+    step = model.config.eval_every
+    for first in range(1, epochs + 1, step):
+        last = min(first + step - 1, epochs)
+        started = time.perf_counter()
+        model.train()
+        losses = [_detached(model.train_epoch()) for _ in range(first, last + 1)]
+        # Reading a loss waits for the GPU, so they are read together.
+        _record_losses(history, first, losses)
+        history.train_seconds += time.perf_counter() - started
+        if getattr(model.view, "fair", None) and not model.view.loss_calls:
+            raise TypeError(
+                f"+fair would change nothing, because {type(model).__name__} never calls view.loss"
+            )
+        yield last
 
 
 def _detached(losses: Losses) -> Losses:

@@ -8,9 +8,8 @@ from torch.testing import assert_close
 
 from harness.baselines.evolvegcn import EvolvingWeights, random_leaky_relu
 from harness.errors import ImpossiblePairing
-from harness.methods.method import find_method
-from harness.tasks.ranking.training_data import TrainingData
-from support import build_model, small_data
+from harness.methods.requests import find_method
+from support import build_model, graph_data, small_data
 
 
 def share_weights(ours, theirs):
@@ -29,9 +28,7 @@ def always_active():
     users, windows = np.divmod(np.arange(12 * 6), 6)
     items = np.where(windows % 2, 12 + (users + windows) % 12, (users + windows) % 12)
     order = np.lexsort((items, users))
-    return TrainingData(
-        12, 24, users[order], items[order], windows[order] // 2, 3, False, None, np.zeros(24, bool)
-    )
+    return graph_data(12, 24, users[order], items[order], windows[order] // 2, 3)
 
 
 def test_the_cell_matches_the_librarys_at_every_snapshot(library):
@@ -59,7 +56,7 @@ def test_both_back_ends_agree_in_outputs_and_gradients_when_every_vertex_is_acti
 
 
 def test_the_back_end_takes_a_size_at_which_the_librarys_share_rounds_up(library):
-    data = replace(always_active(), n_items=27, head=np.zeros(27, bool))
+    data = replace(always_active(), item_ids=np.arange(27), head=np.zeros(27, bool))
     for width in range(1, 40):
         assert build_model("evolvegcn", data, width=width, backend="pyg-temporal").encode().shape == (
             39,

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -11,14 +9,10 @@ from sklearn.preprocessing import StandardScaler
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from harness.data.groups import FAT, SFH
+from harness.data.labellers import HEAD, TAIL
 from harness.errors import ImpossiblePairing
-from harness.methods.method import find_method
-from support import build_model, small_data
-
-
-def with_groups(groups):
-    return replace(small_data().training, groups=groups)
+from harness.methods.requests import find_method
+from support import build_model, small_data, with_groups
 
 
 def first_gradient(name, training=None, **settings):
@@ -29,7 +23,7 @@ def first_gradient(name, training=None, **settings):
 
 
 def test_labels_reach_the_encoder_through_either_term_and_nothing_else():
-    permuted = with_groups(np.random.default_rng(0).permutation(small_data().training.groups))
+    permuted = with_groups(np.random.default_rng(0).permutation(small_data().training.item_groups.codes))
     plain = first_gradient("gcn", init_scale=1)
     assert_close(
         first_gradient("fairgnn", permuted, alpha=0, beta=0, init_scale=1), plain, atol=1e-9, rtol=1e-5
@@ -41,7 +35,7 @@ def test_labels_reach_the_encoder_through_either_term_and_nothing_else():
 
 def test_with_two_groups_the_covariance_is_the_originals():
     is_head = small_data().training.head
-    model = build_model("fairgnn", with_groups(np.where(is_head, SFH, FAT)), init_scale=3)
+    model = build_model("fairgnn", with_groups(np.where(is_head, HEAD, TAIL)), init_scale=3)
     scores = model.view.score_links(model.scorer())
     probabilities = torch.cat([scores.positive_logits, scores.negative_logits]).sigmoid().detach()
     sensitive = is_head[torch.cat([model.view.edges.items, scores.negatives.items])]
@@ -58,7 +52,7 @@ def test_covariance_falls_as_alpha_rises(trained):
 
 def test_a_fresh_probe_finds_planted_groups_less_well_with_the_adversary(trained):
     clusters = np.array(
-        [int(item.removeprefix("rising").removeprefix("i")) % 8 for item in small_data().item_ids]
+        [int(item.removeprefix("rising").removeprefix("i")) % 8 for item in small_data().training.item_ids]
     )
     groups = clusters % 3
 
@@ -85,5 +79,5 @@ def test_the_adversary_weighs_the_groups_equally():
 
 @pytest.mark.parametrize("name", ["fairgnn", "fairvgnn"])
 def test_a_missing_group_is_an_impossible_pairing(name):
-    with pytest.raises(ImpossiblePairing, match="T2H has 0"):
-        find_method(name).check(with_groups(np.where(small_data().training.head, SFH, FAT)))
+    with pytest.raises(ImpossiblePairing, match=r"T2H\) has 0"):
+        find_method(name).check(with_groups(np.where(small_data().training.head, HEAD, TAIL)))

@@ -1,7 +1,7 @@
 import torch
 from torch.testing import assert_close
 
-from harness.data.groups import T2H
+from harness.data.labellers import RISING
 from support import build_model
 
 
@@ -66,7 +66,7 @@ def test_the_generator_learns_to_drop_the_channel_that_leaks_the_group():
         "fairvgnn", width=8, init_scale=0.3, keep_weight=0.01, adversary_weight=1, clamp=1, lr=0.02
     )
     model.ids.requires_grad_(False)
-    model.ids[model.view.n_users :, 3] = 10.0 * (model.view.groups == T2H)
+    model.ids[model.view.n_users :, 3] = 10.0 * (model.view.groups == RISING)
     for _ in range(120):
         model.train_epoch()
     kept = model.generator.softmax(dim=1)[:, 0]

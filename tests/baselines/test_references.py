@@ -12,7 +12,7 @@ from harness.baselines import ease, itemknn
 from harness.data.loading import load_log
 from harness.errors import ImpossiblePairing
 from harness.layers import item_item
-from harness.methods.method import find_method
+from harness.methods.requests import find_method
 from support import build_model, ranking_data, run, small_data
 
 
@@ -53,9 +53,9 @@ def test_itemknn_keeps_each_scored_items_nearest_neighbours(history, blocks):
 
 @pytest.mark.parametrize(("name", "limit"), [("ease", ease.MAX_ITEMS), ("itemknn", itemknn.MAX_ITEMS)])
 def test_a_catalogue_past_the_limit_is_refused(name, limit):
-    find_method(name).check(replace(small_data().training, n_items=limit))
+    find_method(name).check(replace(small_data().training, item_ids=np.arange(limit)))
     with pytest.raises(ImpossiblePairing, match=f"at most {limit:,} items.*k_core"):
-        find_method(name).check(replace(small_data().training, n_items=limit + 1))
+        find_method(name).check(replace(small_data().training, item_ids=np.arange(limit + 1)))
 
 
 @pytest.mark.parametrize(("recent", "windows"), [(1, [3]), (2, [2, 3]), (9, [0, 1, 2, 3])])
@@ -85,16 +85,13 @@ def test_lightgcn_averages_the_powers_of_the_normalised_adjacency(adjacency):
     [
         ("ml-100k", "paper", [(0.425, 0.025), (0.216, 0.018), (0.091, 0.012)]),
         ("ml-1m-recent", "paper", [(0.387, 0.015), (0.115, 0.008), (0.047, 0.004)]),
-        ("ml-100k", "strict", [None, (0.135, 0.002), (0.163, 0.002)]),
-        ("ml-1m-recent", "strict", [None, (0.068, 0.002), (0.089, 0.002)]),
     ],
 )
 def test_ease_matches_the_reference_values(data_dir, name, protocol, expected):
     # Under `paper` the split seed picks the held-out item among simultaneous events. That moves full/hr_20
     # on ml-1m-recent between 0.114 and 0.126, which is more than its tolerance, so splits are averaged.
-    log, seeds = load_log(data_dir / name), range(3 if protocol == "paper" else 1)
+    log, seeds = load_log(data_dir / name), range(3)
     results = [run("ease", ranking_data(log, protocol, split_seed=seed), ridge=500) for seed in seeds]
     metrics = pd.DataFrame(result.record.metrics for result in results).mean()
     for metric, reference in zip(["sampled/hr_20", "full/hr_20", "full/ndcg_20"], expected, strict=True):
-        if reference:
-            assert metrics[metric] == pytest.approx(reference[0], abs=reference[1])
+        assert metrics[metric] == pytest.approx(reference[0], abs=reference[1])

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import harness
 from harness.cli.app import app, main
 from harness.data.generator import generate_log
-from support import run_without_ray
+from support import run_without_ray, write_model
 
 ROOT = Path(__file__).parents[2]
 
@@ -36,6 +36,13 @@ def test_help_imports_nothing_heavy():
         ("run --dataset ml100k --model gcn", "ml-100k"),
         ("run --suite demo --repeat same", "identical"),
         ("run --dataset demo --model random --cpus-per-trial 9999", "No node has"),
+        ("run --dataset demo --model random --metric ndgc_50", "ndcg_20"),
+        ("run --dataset demo --model random --in-process --workers 2", "one trial at a time"),
+        ("run --dataset demo --model random --protocol paper --set folds=2", "--protocol strict"),
+        ("run --dataset demo --model random --set folds=9", "Lower folds"),
+        ("run --dataset demo --model random --set protected=risen", "rising"),
+        ("run --dataset demo --model random --set select=gap_20_t2h", "cannot choose"),
+        ("run --dataset demo --model random --set item_groups=brand", "reviews"),
         ("run", "--suite"),
         ("ui", "holds no results"),
     ],
@@ -104,12 +111,41 @@ def test_a_wheel_runs_a_new_users_model_and_csv_beside_their_own_models_py(tmp_p
         return done
 
     tuned = "run --dataset log.csv --model my_model.py:MyModel --model gcn --model popularity"
-    tuned += " --tune 2 --seeds 2 --set epochs=5"
+    tuned += " --tune 2 --seeds 2 --set epochs=5 --set folds=1"
     first, second = command(tuned), command(tuned)
-    assert all(line.startswith(("[", "10 trials to run")) for line in first.stderr.splitlines()), (
+    assert all(line.startswith(("[", "9 trials to run")) for line in first.stderr.splitlines()), (
         "no log noise"
     )
-    assert second.stdout == first.stdout and second.stderr == "All 10 trials are already done.\n"
+    assert second.stdout == first.stdout and second.stderr == "All 9 trials are already done.\n"
     rows = json.loads(command("leaderboard --format json").stdout)
-    assert {row["model"]: row["runs"] for row in rows} == {"MyModel": 2, "gcn": 2, "popularity": 2}
+    assert {row["model"]: row["runs"] for row in rows} == {"MyModel": 2, "gcn": 2, "popularity": 1}
     assert all(f"{row['metrics']['full/hr_20']['mean']:.4f}" in first.stdout for row in rows)
+
+
+def test_in_process_has_print_and_a_debugger_and_starts_no_ray(tmp_path):
+    source = """
+    class Curious(Model):
+        def scorer(self):
+            import sys
+            print("ray is loaded:", "ray" in sys.modules)
+            if not hasattr(self, "paused"):
+                self.paused = breakpoint()
+            return ItemScorer(torch.ones(self.view.n_items))
+    """
+    arguments = [
+        "run",
+        "--dataset=demo",
+        "--protocol=paper",
+        "--seeds=1",
+        "--in-process",
+        f"--model={write_model(tmp_path, source)}:Curious",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", "harness", *arguments],
+        input="p self.view.n_users * 3\nc\n",
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "ray is loaded: False" in done.stdout and "(Pdb) 1500" in done.stdout

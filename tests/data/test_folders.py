@@ -25,7 +25,7 @@ def test_a_ready_made_split_never_holds_out_a_pair_that_was_seen(split):
         ["7", "test"],
     ]
     assert log.dropped == {"repeated pair": 1, "held-out pair also in an earlier part": 3}
-    assert log.groups == {"A": "SfH", "007": "T2H"}
+    assert log.groups == {"A": "sfh", "007": "T2H"}
     assert (log.name, log.has_times, log.published_as) == (split.name, False, None)
 
 
@@ -39,9 +39,8 @@ def test_the_training_file_settles_the_date_order_of_the_test_file(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("groups.csv", "item,group\nA,head\n", "line 2: 'head' is not one of FaT"),
-        ("groups.csv", "item,group\nA,FaT\nA,T2H\n", "line 3.*already in group FaT"),
-        ("groups.csv", "item,kind\nA,FaT\n", "item and group"),
+        ("groups.csv", "item,group\nA,FaT\nA,T2H\n", "line 3.*already in group 'FaT'"),
+        ("groups.csv", "item,kind,size\nA,FaT,1\n", "item and group"),
         ("train.csv", "user,item,time\nu,A,1\n", "time=none"),
         ("train.tsv", "user\titem\nu\tA\n", "several train files"),
     ],

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from harness.data.generator import generate_log
+from harness.data.generator import demo_log
 from harness.data.loading import load_log
 from harness.data.readers import events as event_reader
 from harness.data.spec import ReadSettings
@@ -204,7 +204,7 @@ def test_a_log_that_memory_cannot_hold_is_refused(monkeypatch):
 
 def test_the_demo_is_marked_as_generated_and_can_be_filtered():
     whole, late = load_log("demo"), load_log("demo", ReadSettings(start="2020-07-01"))
-    assert whole.fingerprint == generate_log().fingerprint
+    assert whole.fingerprint == demo_log().fingerprint
     assert late.generated and late.rows == whole.rows
     assert late.events["time"].min() >= pd.Timestamp("2020-07-01").value > whole.events["time"].min()
 

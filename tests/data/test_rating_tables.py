@@ -36,7 +36,7 @@ def test_movielens_titles_are_latin_1(tmp_path):
     ],
 )
 def test_own_tables_keep_ids_as_text(tmp_path, name, text):
-    table = read(tmp_path, name, text, attribute="gender")
+    table = read(tmp_path, name, text, column="gender")
     assert table.cells[table.find_column("gender")].to_dict() == {"007": "F", "7": "M"}
     assert "" not in table.cells
 

@@ -10,7 +10,7 @@ from harness.data.readers import text_files
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
 from harness.tasks.ranking.settings import RankingSettings
-from harness.tasks.ranking.split import split_events
+from harness.tasks.ranking.split import cut_events, order_events
 
 NOON = 1_706_702_400 * 10**9  # 31 January 2024, 12:00 UTC
 MIDNIGHT = NOON - 12 * 3600 * 10**9
@@ -125,8 +125,13 @@ def test_the_last_of_three_close_events_is_held_out_in_any_row_order(tmp_path, f
     path = tmp_path / "log.csv"
     for rows in itertools.permutations([("C", 3), ("A", 1), ("B", 2)]):
         path.write_text("user,item,time\n" + "".join(f"u,{item},{form.format(n)}\n" for item, n in rows))
-        events = split_events(load_log(path), RankingSettings(protocol="paper"))
-        assert events.set_index("item")["part"].to_dict() == {"A": "train", "B": "valid", "C": "test"}
+        events = order_events(load_log(path), 0)
+        (cut,) = cut_events("log", events, RankingSettings(protocol="paper"))
+        assert [events["item"][part].tolist() for part in (cut.train, cut.valid, cut.test)] == [
+            ["A"],
+            ["B"],
+            ["C"],
+        ]
 
 
 @pytest.mark.parametrize(

@@ -74,13 +74,19 @@ def join(cluster, folder, *arguments):
 def test_trials_spread_over_nodes_and_gpus_and_equal_a_local_run(cluster, tmp_path):
     write_model(tmp_path, MEETING.format(folder=str(tmp_path / "meeting")))
     generate_log(120, 160, 2400).events.to_csv(tmp_path / "log.csv", index=False)
-    options = {"dataset": tmp_path / "log.csv", "model": f"{tmp_path}/my_model.py:Meeting", "seeds": 4}
+    options = {
+        "dataset": tmp_path / "log.csv",
+        "model": f"{tmp_path}/my_model.py:Meeting",
+        "seeds": 4,
+        "protocol": "paper",
+    }
     local, _ = run_without_ray(tmp_path / "local", **options, settings={"epochs": 3})
     (tmp_path / "meeting").mkdir()
     arguments = [
         "--dataset=log.csv",
         "--model=my_model.py:Meeting",
         "--seeds=4",
+        "--protocol=paper",
         "--set=epochs=3",
         "--gpus-per-trial=1",
     ]
@@ -97,19 +103,26 @@ def test_trials_spread_over_nodes_and_gpus_and_equal_a_local_run(cluster, tmp_pa
 def test_a_trial_that_kills_every_worker_fails_alone(cluster, tmp_path):
     write_model(tmp_path, MEETING.format(folder=str(tmp_path / "nowhere")))
     command = join(
-        cluster, tmp_path, "--dataset=demo", "--model=my_model.py:Fatal", "--model=popularity", "--seeds=1"
+        cluster,
+        tmp_path,
+        "--dataset=demo",
+        "--model=my_model.py:Fatal",
+        "--model=popularity",
+        "--seeds=1",
+        "--protocol=paper",
     )
     assert command.returncode == 1 and "worker died" in command.stdout
     records = {record.model: record for record in Store(tmp_path / "runs").records()}
     assert (records["Fatal"].status, records["popularity"].status) == ("crashed", "finished")
     assert records["popularity"].environment["gpus"], "GPUs are used without a flag"
+    assert "on the CPU as its GPU does not work" in command.stderr, "these GPUs are only logical"
 
 
 def test_a_worker_with_other_source_gives_no_numbers(cluster, tmp_path):
     # Only the command imports this edited copy, whose folder it then takes off the path that Ray hands on.
     shutil.copytree(PACKAGE, tmp_path / "edited" / "harness", ignore=shutil.ignore_patterns("__pycache__"))
     with (tmp_path / "edited" / "harness" / "baselines" / "popularity.py").open("a") as source:
-        source.write("# edited\n")
+        source.write("EDITED = True\n")
     script = (
         "import sys; sys.path.insert(0, 'edited'); import harness.cli.app, harness.baselines;"
         "del sys.path[0]; harness.cli.app.main()"
@@ -136,3 +149,103 @@ def test_a_wrong_address_is_refused(tmp_path):
         for address in (f"127.0.0.1:{reserved.getsockname()[1]}", "127.0.0.1", "ray://127.0.0.1:1"):
             with pytest.raises(InputError, match="Cannot reach a Ray cluster"):
                 harness.run(dataset="demo", model="random", address=address, out=tmp_path)
+
+
+MEDDLERS = """
+import os, sys
+import numpy as np
+
+class Double(Encoder):
+    def __init__(self, config, view):
+        torch.set_default_dtype(torch.float64)
+        torch._C._set_mkldnn_enabled(False)
+        Encoder.train_epoch.__code__ = (lambda self: {}).__code__
+        self.ballast = np.ones(2**26)
+        print("process", os.getpid())
+        os.write(2, b"from C")
+        super().__init__(config, view)
+    def encode(self):
+        return self.ids
+
+class Quitter(Encoder):
+    def encode(self):
+        print("about to quit")
+        sys.exit("no licence file")
+"""
+
+
+def test_nothing_that_a_trial_does_to_its_process_reaches_the_next(cluster, tmp_path):
+    write_model(tmp_path, MEDDLERS)
+    models = ["--model=my_model.py:Double", "--model=my_model.py:Quitter", "--model=gcn"]
+    options = [
+        "--dataset=demo",
+        "--seeds=2",
+        "--set=epochs=3",
+        "--protocol=paper",
+        "--workers=1",
+        "--gpus-per-trial=0",
+    ]
+    command = join(cluster, tmp_path, *models, *options)
+    store = Store(tmp_path / "runs")
+    records = {(record.model, record.seed): record for record in store.records()}
+    alone, _ = run_without_ray(
+        tmp_path / "alone", dataset="demo", model="gcn", seeds=2, protocol="paper", settings={"epochs": 3}
+    )
+    for expected in alone.store.records():
+        assert (records["gcn", expected.seed].key, records["gcn", expected.seed].metrics) == (
+            expected.key,
+            expected.metrics,
+        )
+    assert records["gcn", 1].peak_memory < records["Double", 0].peak_memory - 400 * 2**20
+
+    logs = {name: (store.trial_folder(each.key) / "output.log") for name, each in records.items()}
+    assert logs["Double", 0].read_text() != logs["Double", 1].read_text(), (
+        "a process each, so a CUDA error ends it"
+    )
+    assert "from C" in logs["Double", 0].read_text() and not logs["gcn", 0].exists()
+    assert records["Quitter", 0].error == "SystemExit: no licence file"
+    assert logs["Quitter", 0].read_text() == "about to quit\n" and "output.log" in command.stderr
+
+
+NOTEBOOK = """
+import sys
+from functools import cached_property
+import harness, torch
+from harness.model import Encoder, EncoderConfig
+
+SCALE = 0.5
+
+class Mine(Encoder):
+    class Config(EncoderConfig):
+        epochs: int = 2
+    def encode(self):
+        return self.ids * SCALE
+    @cached_property
+    def optimiser(self):
+        return torch.optim.SGD(self.parameters(), 1.0)
+
+class Fatal(harness.Reranker):
+    def rerank(self, candidates):
+        import os
+        os._exit(3)
+
+options = dict(dataset="demo", seeds=1, protocol="paper")
+models = [Mine, {"model": Mine, "reranker": Fatal}, {"model": Mine, "reranker": "quota"}]
+there = harness.run(model=models, address=sys.argv[1], gpus_per_trial=0, out="there", **options)
+there, here = there.set_index("model"), harness.run(model=Mine, in_process=True, **options)
+assert there["failed"].to_dict() == {"Mine": 0, "Mine+quota": 0, "Mine+Fatal": 1}, there
+print(there.loc["Mine", "sampled/ndcg_20"], here.loc[0, "sampled/ndcg_20"])
+"""
+
+
+def test_a_class_from_a_notebook_reaches_the_workers_and_one_fatal_reranker_fails_alone(cluster, tmp_path):
+    command = subprocess.run(
+        [sys.executable, "-c", NOTEBOOK, cluster[0]],
+        env=cluster[1],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert command.returncode == 0, command.stderr
+    there, here = command.stdout.split()
+    assert there == here

@@ -16,7 +16,7 @@ from harness.results.store import Store
 from harness.tracking.sync import local_uri
 from support import assert_all_end, hear_ctrl_c, is_alive, run_without_ray, write_model
 
-# While the file `tickets` exists, a trial has to take a ticket from it, or it waits to be interrupted.
+# While the file `tickets` exists, a fit has to take a ticket from it, or it waits to be interrupted.
 GATED = """
 import os, time, uuid
 from pathlib import Path
@@ -25,6 +25,8 @@ FOLDER = Path({folder!r})
 class Gated(Encoder):
     def __init__(self, config, view):
         super().__init__(config, view)
+        with (FOLDER / "fits").open("a") as fits:
+            print(os.environ.get("COMMAND_NUMBER"), file=fits)
         while (FOLDER / "tickets").exists():
             for ticket in list((FOLDER / "tickets").iterdir()):
                 try:
@@ -66,7 +68,9 @@ def assert_only_loopback(processes):
 
 
 @pytest.mark.parametrize(
-    ("verb", "options"), [("run", {"seeds": 8}), ("search", {"seeds": 2, "trials": 6})], ids=["run", "search"]
+    ("verb", "options"),
+    [("run", {"seeds": 4}), ("search", {"seeds": 2, "trials": 6, "protocol": "paper"})],
+    ids=["run", "search"],
 )
 def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, options):
     model = f"{write_model(tmp_path, GATED.format(folder=str(tmp_path)))}:Gated"
@@ -96,6 +100,7 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
             subprocess.Popen(
                 arguments,
                 cwd=tmp_path,
+                env=os.environ | {"COMMAND_NUMBER": str(len(started))},
                 start_new_session=True,
                 preexec_fn=hear_ctrl_c,
                 text=True,
@@ -105,10 +110,16 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         return started[-1]
 
     def let_finish(count, command):
-        goal = len(store.records()) + count
+        goal = finished_fits() + count
         for ticket in range(count):
             (tickets / str(ticket)).touch()
-        wait_until(lambda: len(store.records()) == goal, command)
+        wait_until(lambda: finished_fits() == goal, command)
+
+    def finished_fits():
+        with store.lock("write"):
+            ended = {record.key: 1 + len(record.periods) for record in store.records()}
+            parts = [path for path in store.folder.glob("parts/*/*") if path.parent.name not in ended]
+        return sum(ended.values()) + len(parts)
 
     def a_waiting_worker(command):
         for mark in waiting.iterdir():
@@ -131,20 +142,23 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         command = start()
         let_finish(2, command)
         interrupt(command, command.kill, -signal.SIGKILL)
-        earlier = store.records()
+        earlier, fits_left = store.records(), (16 if verb == "run" else 8) - 5
+        assert verb == "search" or list(store.folder.glob("parts/*/*")), "it was killed between periods"
+        (tmp_path / "fits").write_text("")
         tickets.rmdir()
         # Two commands at once, on one folder that has no MLflow database yet.
         finishers = [start() for _ in range(2 if verb == "run" else 1)]
         for finisher in finishers:
             progress = finisher.communicate(timeout=300)[1]
             assert finisher.returncode == 0, progress
-            assert progress.count(" on demo, ") <= 3, "only what was missing runs"
+        fits = (tmp_path / "fits").read_text().split()
+        assert max(map(fits.count, fits)) <= fits_left, "only what was missing runs"
     finally:
         for each in started:
             each.kill()
 
     assert all(store.find(record.key) == record for record in earlier)
-    assert len(store.records()) == 8
+    assert len(store.records()) == len(reference.store.records()) and not list(store.folder.glob("parts/*"))
     for expected in reference.store.records():
         record = store.find(expected.key)
         assert (record.metrics, record.validation) == (expected.metrics, expected.validation)

@@ -1,7 +1,10 @@
 import pytest
+import torch
 
 from harness.errors import InputError
-from harness.execution.resources import GIB, Resources, allocate
+from harness.execution.gpus import local_gpus
+from harness.execution.resources import GIB, Resources, allocate, local_node
+from support import run_without_ray
 
 CPU_NODE = {"CPU": 16, "memory": 64 * GIB}
 GPU_NODE = CPU_NODE | {"GPU": 2}
@@ -41,3 +44,25 @@ def test_small_trials_share_a_gpu_and_large_ones_get_their_own():
 def test_a_request_that_no_node_can_meet_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         plan([CPU_NODE, CPU_NODE], **options)
+
+
+def test_a_gpu_that_does_not_work_is_explained_and_the_cpu_is_used(tmp_path, monkeypatch, caplog):
+    def old_driver():
+        raise RuntimeError(
+            "The NVIDIA driver on your system is too old (found version 11040).\nPlease update."
+        )
+
+    # As on a real machine, the count comes from NVML and the failure only with the first use.
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", old_driver)
+    local_gpus.cache_clear()
+    try:
+        work, _ = run_without_ray(tmp_path, dataset="demo", model="popularity")
+        assert local_node()["GPU"] == 0
+    finally:
+        local_gpus.cache_clear()
+    assert [record.status for record in work.store.records()] == ["finished"]
+    assert (
+        "Using the CPU, because the GPU does not work: The NVIDIA driver on your system is too old"
+        in caplog.text
+    )

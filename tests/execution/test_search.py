@@ -1,16 +1,17 @@
 import optuna
 import pytest
 
-from harness.api.running import Work
 from harness.data.generator import generate_log
 from harness.errors import InputError
-from harness.execution.objectives import choose
-from harness.execution.runner import count_missing, make_backlog
+from harness.execution.runner import open_backlog
+from harness.execution.search import choose
 from harness.execution.search_files import best_file
 from harness.results.manifests import Candidate
 from harness.results.rows import read_rows
-from harness.trials.trial import Trial, run_trial
-from support import run_without_ray, write_model
+from harness.trials.direct import run_trial
+from harness.trials.job import run_job
+from harness.trials.trial import Trial
+from support import command, run_without_ray, write_model
 
 EVENTS = generate_log(120, 160, 2400).events
 SEARCH = {
@@ -58,7 +59,7 @@ def test_a_search_starts_at_the_default_and_ends_on_fresh_seeds(tmp_path):
 def test_a_stopped_or_extended_search_equals_an_uninterrupted_one(tmp_path):
     whole, _ = search(tmp_path / "whole", trials=14)
     ran = search(tmp_path / "parts", trials=8, limit=3)[1]
-    states = Work(out=tmp_path / "parts", trials=8, **SEARCH).preview()["state"]
+    states = command(out=tmp_path / "parts", trials=8, **SEARCH).preview()["state"]
     assert (states == "to run").sum() == 10, "a batch counts when it has ended"
     ran += search(tmp_path / "parts", trials=8)[1]
     assert sum(trial.stage == "search" for trial in ran) == 8
@@ -84,11 +85,11 @@ def test_the_study_is_rewritten_only_when_the_search_has_changed(tmp_path):
 
 def test_the_trials_left_reach_zero_when_a_search_chooses_stored_repeats(tmp_path):
     run_without_ray(tmp_path, **SEARCH)
-    work = Work(out=tmp_path, **SEARCH, tune=1)
-    backlog = make_backlog(work.plan, work.searches, work.store)
-    assert count_missing(work.plan, work.searches, backlog).total() == 3
-    backlog.finish(run_trial(backlog.pending.popleft()))
-    assert backlog.is_finished and count_missing(work.plan, work.searches, backlog).total() == 0
+    work = command(out=tmp_path, **SEARCH, tune=1)
+    backlog = open_backlog(work.plan, work.store, work.resources)
+    assert backlog.count_left().total() == 3
+    backlog.finish(job := backlog.take(), run_job(job))
+    assert backlog.is_finished and backlog.count_left().total() == 0
 
 
 def test_the_searches_of_several_models_take_turns(tmp_path):
@@ -101,7 +102,7 @@ def test_the_best_file_is_a_suite_of_the_same_trials(tmp_path):
     EVENTS.to_csv(tmp_path / "log.csv", index=False)
     options = SEARCH | {"dataset": tmp_path / "log.csv", "trials": 3}
     work, _ = run_without_ray(tmp_path / "runs", **options)
-    preview = Work(best_file(work.store, work.searches[0]), out=tmp_path / "runs").preview()
+    preview = command(best_file(work.store, work.searches[0]), out=tmp_path / "runs").preview()
     assert preview["state"].tolist() == ["done", "done"]
 
 
@@ -109,7 +110,7 @@ def test_tuning_holds_the_fairness_weights_and_states_its_budget(tmp_path):
     work, _ = run_without_ray(
         tmp_path, **SEARCH | {"model": ["fairdge", "fairgnn+fair", "popularity"], "tune": 2}
     )
-    searched = {key for each in work.searches.values() for key in each.space}
+    searched = {key for each in work.searches for key in each.space}
     assert "lr" in searched and not searched & {
         "gamma1",
         "gamma4",
@@ -117,7 +118,7 @@ def test_tuning_holds_the_fairness_weights_and_states_its_budget(tmp_path):
         *work.plan.rows[1].method.trade_off,
     }
     assert [row.search_trials for row in read_rows(work.store)] == [2, 2, 0]
-    assert "fair_weight" not in Work(**SEARCH, trials=2, objective="ndcg_20").searches[0].space
+    assert "fair_weight" not in command(**SEARCH, trials=2, objective="ndcg_20").plan.rows[0].search.space
 
 
 def test_a_candidate_is_the_mean_of_its_seeds(tmp_path):
@@ -182,7 +183,7 @@ def test_the_fairest_point_within_five_percent_is_chosen():
     ("options", "message"),
     [
         ({"objective": "ndcg20"}, "Did you mean 'ndcg_20'"),
-        ({"objective": "t2h_gap_20"}, "Unknown objective"),
+        ({"objective": "t2h_gap_20"}, "Neither a higher nor a lower"),
         ({"prune": True}, "single objective"),
         ({"model": "popularity", "settings": {}}, "no setting left"),
         ({"trials": 0}, "greater than or equal to 1"),
@@ -190,4 +191,4 @@ def test_the_fairest_point_within_five_percent_is_chosen():
 )
 def test_bad_searches_are_refused(options, message):
     with pytest.raises(InputError, match=message):
-        Work(**SEARCH | {"trials": 4} | options)
+        command(**SEARCH | {"trials": 4} | options)

@@ -6,12 +6,11 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity
 from torch_geometric.nn import GCNConv
 
-from harness.data.groups import FAT, SFH, T2H
+from harness.data.labellers import HEAD, RISING, TAIL
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
+from harness.methods.requests import find_method
 from harness.models.fairdge_contrast import GroupContrast
-from harness.tasks.ranking.training_data import TrainingData
-from support import build_model, run, small_data
+from support import build_model, graph_data, run, small_data, with_groups
 
 NAMES = ["fairdge", "fairdge-paper", "fairdge-lightgcn"]
 NO_GROUP_LOSSES = {"gamma2": 0, "gamma3": 0, "gamma4": 0}
@@ -91,7 +90,7 @@ def test_the_losses_match_plain_formulas(fair_groups, monkeypatch):
             binary_cross_entropy_with_logits(logits, torch.full_like(logits, label), reduction="none") / 2
         )
     head = torch.tensor(small_data().training.head)
-    sides = (view.groups == T2H, view.groups == SFH) if fair_groups == "trend" else (head, ~head)
+    sides = (view.groups == RISING, view.groups == HEAD) if fair_groups == "trend" else (head, ~head)
     first, second = (per_edge[side[view.edges.items]].mean() for side in sides)
     similar = (cosine_similarity(items[:, None], items[partners], dim=2) / 0.3).exp()
     expected = {
@@ -197,7 +196,7 @@ def test_the_state_dict_restores_a_trained_model(name):
 @pytest.mark.parametrize(("windows", "count"), [([0, 0, 0], 1), ([0, 2, 2], 3), ([0, 0, 1], 3)])
 def test_a_tiny_graph_with_empty_snapshots_and_isolated_vertices(name, windows, count):
     users, items = np.array([0, 0, 1]), np.array([0, 1, 1])
-    data = TrainingData(3, 3, users, items, np.array(windows), count, False, None, np.zeros(3, bool))
+    data = graph_data(3, 3, users, items, np.array(windows), count)
     find_method(name, NO_GROUP_LOSSES).check(data)
     model = build_model(name, data, **NO_GROUP_LOSSES)
     assert all(model.train_epoch()["loss"].isfinite() for _ in range(2))
@@ -205,13 +204,12 @@ def test_a_tiny_graph_with_empty_snapshots_and_isolated_vertices(name, windows, 
 
 
 def test_only_the_losses_that_are_on_need_their_groups():
-    data = small_data().training
-    no_fat = replace(data, groups=np.where(data.groups == FAT, T2H, data.groups))
-    no_head = replace(data, groups=np.where(data.groups == SFH, T2H, data.groups))
-    for gamma, lacking in (("gamma2", no_fat), ("gamma3", no_fat), ("gamma4", no_head)):
+    codes = small_data().training.item_groups.codes
+    no_rising, no_head = (with_groups(np.where(codes == group, TAIL, codes)) for group in (RISING, HEAD))
+    for gamma, lacking in (("gamma2", no_rising), ("gamma3", no_rising), ("gamma4", no_head)):
         with pytest.raises(ImpossiblePairing, match="has 0"):
             find_method("fairdge", NO_GROUP_LOSSES | {gamma: 1}).check(lacking)
-    find_method("fairdge", {"gamma2": 0, "gamma3": 0}).check(no_fat)
+    find_method("fairdge", {"gamma4": 0}).check(no_head)
     find_method("fairdge", {"gamma2": 0, "gamma3": 0, "fair_groups": "degree"}).check(no_head)
 
 
@@ -269,3 +267,12 @@ def test_the_paper_row_has_the_published_settings():
     }
     published |= {"decoder": "distance", "radius": 2, "temperature": 1, "dropout": 0.1, "penalty": 1e-7}
     assert published.items() <= find_method("fairdge-paper").settings.items()
+
+
+@pytest.mark.parametrize("name", ["fairdge", "gcn+fair", "fairgnn", "fairvgnn"])
+@pytest.mark.parametrize("rising", [0, 1])
+def test_a_model_trains_through_a_period_in_which_a_group_drops_out(name, rising):
+    codes = np.where(small_data().training.head, HEAD, TAIL)
+    codes[np.flatnonzero(codes == TAIL)[:rising]] = RISING
+    losses = build_model(name, with_groups(codes)).train_epoch()
+    assert all(torch.as_tensor(loss).isfinite() for loss in losses.values()) and losses.get("fair", 0) == 0

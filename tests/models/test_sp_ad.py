@@ -10,16 +10,16 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy, cross_entropy, one_hot
 
 from harness.data.generator import generate_log
-from harness.methods.method import find_method
-from harness.tasks.rating.prepared import prepare
+from harness.methods.requests import find_method
+from harness.tasks.rating.preparation import prepare
 from harness.tasks.rating.settings import RatingSettings
 from harness.tasks.rating.view import RatingView
-from support import run
+from support import rating_data, run
 
 
 @cache
 def small(attribute="gender"):
-    return prepare(generate_log(60, 300, 1200), RatingSettings(attribute=attribute))
+    return rating_data(generate_log(60, 300, 1200), attribute=attribute)
 
 
 def build(name, data=None, **settings):

@@ -1,24 +1,30 @@
 """Output folders made by real trials on tiny data, without Ray."""
 
 import copy
-import logging
 import os
 import shutil
-import sys
 
 import pytest
 
-from harness.cli.app import main
 from harness.data.generator import generate_log
-from harness.methods.method import find_method
+from harness.methods.requests import find_method
 from harness.plugins.hashing import digest
+from harness.results.dataset import Dataset
 from harness.results.manifests import Candidate, Plot, SearchRecord, Selection, Skip, SuiteRecord
 from harness.results.store import Store
-from harness.tasks.rating import task as rating
-from harness.trials.trial import Dataset, Trial, run_trial
-from support import ranking_data, run, small_data
+from harness.trials.direct import run_trial
+from harness.trials.trial import Trial
+from support import ranking_data, rating_data, run, small_data
 
 SHORT = {"epochs": 4, "eval_every": 2}
+
+
+def new_store(folder):
+    store = Store(folder)
+    store.create()
+    for prepared in (small_data(), small_data("strict")):
+        store.save_data(prepared.content, prepared.arrays())
+    return store
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +38,7 @@ def results():
         "strict/popularity": [run("popularity", small_data("strict"))],
         "strict/ease": [run("ease", small_data("strict"))],
     }
-    ratings = rating.prepare(generate_log(120, 160, 2400), rating.SETTINGS(titles=False, accuracy_floor=0.0))
+    ratings = rating_data(generate_log(120, 160, 2400), titles=False, accuracy_floor=0.0)
     made["rating/majority"] = [run("majority", ratings)]
     for name in ("ep", "ad"):
         made[f"rating/{name}"] = [run(name, ratings, seed, **SHORT) for seed in range(3)]
@@ -42,8 +48,7 @@ def results():
 @pytest.fixture(scope="session")
 def real(results, tmp_path_factory):
     """A folder of all those results, for tests that only read."""
-    store = Store(tmp_path_factory.mktemp("real"))
-    store.create()
+    store = new_store(tmp_path_factory.mktemp("real"))
     for runs in results.values():
         for result in runs:
             store.save(result)
@@ -52,9 +57,7 @@ def real(results, tmp_path_factory):
 
 @pytest.fixture
 def store(tmp_path):
-    store = Store(tmp_path / "runs")
-    store.create()
-    return store
+    return new_store(tmp_path / "runs")
 
 
 @pytest.fixture
@@ -75,13 +78,13 @@ def add(store, results):
 @pytest.fixture(scope="session")
 def studied(real, results, tmp_path_factory):
     """A folder with a suite that asks for every kind of plot, a search, a failure and a skip."""
-    store = Store(tmp_path_factory.mktemp("studied"))
-    store.create()
+    store = new_store(tmp_path_factory.mktemp("studied"))
     plain = [result for name in ("popularity", "ease", "gcn") for result in results[name]]
     swept = []
     for snapshots in (2, 6):
         prepared = ranking_data(generate_log(120, 160, 2400), snapshots=snapshots)
         dataset = Dataset("test", prepared, changed_settings=("snapshots",))
+        store.save_data(prepared.content, prepared.arrays())
         swept.append(run_trial(Trial(dataset, find_method("gcn", SHORT))))
     failed = copy.deepcopy(results["gcn"][0])
     changes = {"key": "failed", "seed": 7, "status": "diverged", "error": "loss is <nan>", "metrics": {}}
@@ -128,25 +131,6 @@ def planted_search(chosen_keys):
         front=[15],
         selections=[Selection(budget=17, number=15, keys=chosen_keys)],
     )
-
-
-@pytest.fixture
-def harness(monkeypatch, capsys):
-    """Run the command line in this process. Returns standard output, or standard error if `exits` is set."""
-
-    def harness(*arguments, exits=0):
-        monkeypatch.setattr(sys, "argv", ["harness", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        printed = capsys.readouterr()
-        assert ended.value.code == exits, printed.err
-        harness.errors = printed.err
-        return printed.err if exits else printed.out
-
-    log = logging.getLogger("harness")
-    for name in ("handlers", "propagate"):
-        monkeypatch.setattr(log, name, getattr(log, name))
-    return harness
 
 
 @pytest.fixture(scope="session")

@@ -57,19 +57,19 @@ def visit(browser):
     page.close()
 
 
-def leaderboard(harness, folder, sort):
+def leaderboard(cli, folder, sort):
     options = ("--dataset", "test", "--protocol", "paper", "--sort", sort, "--format", "json")
-    entries = json.loads(harness("leaderboard", "--out", folder, *options))
+    entries = json.loads(cli("leaderboard", "--out", folder, *options))
     return {entry["model"]: entry["metrics"][sort] for entry in entries if entry["dataset"] == "test"}
 
 
-def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, visit, harness):
+def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, visit, cli):
     path = write_report(studied.folder)
     page = visit(path.as_uri(), path.as_uri())
     table = page.locator("#part-1 .standings table")
     orders = []
     for header, place, metric in (("HR@20↑", 1, "sampled/hr_20"), ("rND↓", 5, "sampled/rnd")):
-        expected = leaderboard(harness, studied.folder, metric)
+        expected = leaderboard(cli, studied.folder, metric)
         table.get_by_role("button", name=header).click()
         shown = [row.split("\t") for row in table.locator("tbody tr").all_inner_texts()]
         assert [cells[0] for cells in shown] == list(expected)
@@ -82,7 +82,13 @@ def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, visit, har
 
     text = page.inner_text("body")
     parts = ["Accuracy against fairness", "by item group", "Spread across runs", "sampled and full ranking"]
-    parts += ["Validation curves", "Effect of snapshots", "Training time", "Convergence", "rising and head"]
+    parts += [
+        "Validation curves",
+        "Effect of snapshots",
+        "Training time",
+        "Convergence",
+        "Hit rate by item group",
+    ]
     parts += ["three cut-offs", "Search of gcn", "diverged: loss is <nan>", "too few T2H items", "torch 2."]
     assert [part for part in parts if part not in text] == []
     pdfs = [path.parent / link.get_attribute("href") for link in page.get_by_role("link", name="PDF").all()]
@@ -121,7 +127,7 @@ def mlflow_ui(browser, store, add, monkeypatch):
             server.send_signal(signal.SIGINT)
 
 
-def test_mlflow_sorts_into_the_leaderboard(mlflow_ui, store, visit, harness):
+def test_mlflow_sorts_into_the_leaderboard(mlflow_ui, store, visit, cli):
     address, link = mlflow_ui
     page = visit(link, address)
 
@@ -129,7 +135,7 @@ def test_mlflow_sorts_into_the_leaderboard(mlflow_ui, store, visit, harness):
         return page.locator(f'.ag-row[row-index="{place}"] .ag-cell[col-id*="{column}"]')
 
     def expect_order(metric):
-        for place, (model, summary) in enumerate(leaderboard(harness, store.folder, metric).items()):
+        for place, (model, summary) in enumerate(leaderboard(cli, store.folder, metric).items()):
             expect(cell(place, "Run Name").get_by_role("link")).to_have_text(model, timeout=PATIENCE)
             assert float(cell(place, f"`{metric}`").inner_text()) == pytest.approx(summary["mean"], abs=5e-4)
 

@@ -11,12 +11,12 @@ DATA_NAME = "@sum(A1) <i>50%_off</i>"
 
 
 @pytest.fixture
-def export(store, add, odd_names, harness):
+def export(store, add, odd_names, cli):
     add("popularity", dataset=DATA_NAME), add("rating/ad"), add("rating/ep")
     add("gcn", dataset=DATA_NAME, status="crashed", error="KeyError: '\\x_{1}' & <b>", metrics={})
     for name in odd_names:
         add("random", seeds=[0, 1], model=name, dataset=DATA_NAME)
-    return lambda form, *more: harness("leaderboard", "--out", store.folder, "--format", form, *more)
+    return lambda form, *more: cli("leaderboard", "--out", store.folder, "--format", form, *more)
 
 
 def test_json_keeps_names_exactly(export, odd_names):

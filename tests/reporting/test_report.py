@@ -1,6 +1,8 @@
 """Folders with little in them still give a report. test_browser.py reads a full one."""
 
+from harness.data.log import Log
 from harness.reporting.report import write_report
+from support import ranking_data, run, small_log
 
 
 def test_only_failures(store, add):
@@ -24,11 +26,10 @@ def test_only_a_search_with_one_objective(store, add, studied):
     assert "Search of gcn" in page and "Importance needs 5" in page and "<table" not in page
 
 
-def test_data_without_item_groups_and_a_damaged_file(store, add, results):
-    for name in ("strict/ease", "strict/popularity"):
-        record = results[name][0].record
-        facts = record.facts | {"group_sizes": {}, "snapshot_events": []}
-        add(name, metrics={"full/ndcg_20": record.metrics["full/ndcg_20"]}, facts=facts, fairness_metric=None)
+def test_data_without_item_groups_and_a_damaged_file(store):
+    events = small_log().events[["user", "item"]].assign(part=["train"] * 2000 + ["test"] * 400)
+    for name in ("ease", "popularity"):
+        store.save(run(name, ranking_data(Log("timeless", events), "strict")))
     store.write_text(store.trial_folder("broken") / "result.json", "{")
     page = write_report(store.folder).read_text()
     assert "No item groups" in page and "Accuracy against fairness" not in page

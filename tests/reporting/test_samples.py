@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from harness.reporting.boards import make_boards, select_rows
-from harness.reporting.stats.samples import is_testable, read_samples
+from harness.reporting.stats.samples import read_samples
+from support import small_data
 
 
 def board_of(store, protocol):
@@ -14,7 +15,7 @@ def board_of(store, protocol):
 def test_every_testable_metric_has_the_stored_mean(real, protocol):
     board = board_of(real, protocol)
     samples = read_samples(real, board, sorted(board.measured))
-    assert set(samples) == {metric for metric in board.measured if is_testable(board, metric)}
+    assert set(samples) == {metric for metric in board.measured if board.metric(metric).is_testable}
     assert len(samples) >= 6
     for metric, by_row in samples.items():
         assert list(by_row) == board.having(metric)
@@ -36,13 +37,18 @@ def gini_of_lists(details, items):
         (
             "ease",
             "sampled/hr_20_t2h",
-            lambda d, _: d["sampled/hits_20_t2h"].sum() / d["sampled/held_t2h"].sum(),
+            lambda d, _: d["hits"].sum() / d["held"].sum(),
         ),
         ("rating/majority", "accuracy", lambda d, _: (d["rating"] == d["predicted"]).mean()),
     ],
 )
 def test_resampling_agrees_with_scipys_bootstrap_of_users(real, results, name, metric, statistic):
     record, details = results[name][0].record, results[name][0].details
+    if record.task == "ranking":
+        data, top = small_data(), results[name][0].answers["0:test:sampled/"][:, :20]
+        is_rising = data.training.item_groups.members("T2H")[target := data.test.targets.indices]
+        hit = (top == target[:, None]).any(axis=1)
+        details = details.assign(**{"sampled/top_20": list(top), "hits": hit & is_rising, "held": is_rising})
     board = board_of(real, record.protocol)
     row = next(row for row in board.rows if row.model == record.model)
     places = list(details.groupby("user").indices.values())

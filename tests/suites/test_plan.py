@@ -1,14 +1,16 @@
+import shutil
+
 import pytest
 import yaml
 
 from harness.data.generator import generate_log
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
+from harness.methods.requests import find_method
 from harness.suites.plan import make_plan
 from harness.suites.schema import suite_names
 from harness.suites.spaces import load_space
-from support import write_model
+from support import ROOT, command, write_model
 
 
 def write_suite(folder, **content):
@@ -28,7 +30,7 @@ def timeless(tmp_path):
 @pytest.mark.parametrize(
     ("suite", "rows"),
     {
-        "demo": 10,
+        "demo": 12,
         "table3": 28,
         "table4": 14,
         "table5": 8,
@@ -67,7 +69,9 @@ def test_flags_override_the_suite_and_narrow_scopes_override_wide_ones(tmp_path)
         ],
     )
     plan = make_plan(
-        suite, settings={"gcn+fair.lr": "0.3", "GCN.lr": "0.2", "lr": "0.1", "epochs": "2"}, seeds=2
+        suite,
+        settings={"gcn+fair.lr": "0.3", "GCN.lr": "0.2", "lr": "0.1", "epochs": "2"},
+        overrides={"seeds": 2},
     )
     assert [[row.method.settings.get(key) for key in ("lr", "epochs", "width")] for row in plan.rows] == [
         [0.2, 2, 16],
@@ -75,7 +79,7 @@ def test_flags_override_the_suite_and_narrow_scopes_override_wide_ones(tmp_path)
         [0.5, 2, 8],
         [None, None, None],
     ]
-    assert {row.dataset.prepared.training.n_snapshots for row in plan.rows} == {3}
+    assert {row.dataset.prepared.periods[0].training.n_snapshots for row in plan.rows} == {3}
     assert len({id(row.dataset) for row in plan.rows}) == 1, "data is prepared once"
     assert [trial.seed for trial in plan.repeats(plan.rows[0])] == [0, 1]
 
@@ -84,7 +88,10 @@ def test_the_default_protocol_is_strict_outside_the_papers_suites():
     assert make_plan(None, "demo", "random").rows[0].dataset.prepared.protocol == "strict"
     assert make_plan("table3", "demo", "random").rows[0].dataset.prepared.protocol == "paper"
     assert (
-        make_plan("table3", "demo", "random", protocol="strict").rows[0].dataset.prepared.protocol == "strict"
+        make_plan("table3", "demo", "random", overrides={"protocol": "strict"})
+        .rows[0]
+        .dataset.prepared.protocol
+        == "strict"
     )
 
 
@@ -108,7 +115,7 @@ def test_a_model_flag_picks_the_suites_variants():
 )
 def test_bad_input_names_the_valid_choices(options, message):
     with pytest.raises(InputError, match=message):
-        make_plan(datasets="demo", models="gcn", **options)
+        command(dataset="demo", model="gcn", **options)
 
 
 def test_a_suite_skips_what_a_flag_refuses(timeless):
@@ -137,7 +144,7 @@ def test_a_key_that_could_mean_the_model_or_the_data_needs_a_scope(tmp_path):
     with pytest.raises(InputError, match=r"Mine\.negatives or data\.negatives"):
         make_plan(None, "demo", model, {"negatives": 5})
     (row,) = make_plan(None, "demo", model, {"Mine.negatives": 5, "data.negatives": 50}).rows
-    assert (row.method.settings["negatives"], row.dataset.prepared.settings.negatives) == (5, 50)
+    assert (row.method.settings["negatives"], row.dataset.prepared.settings["negatives"]) == (5, 50)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -172,3 +179,26 @@ def test_a_users_space_is_checked_against_the_config(tmp_path, text, message):
     (tmp_path / "space.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_space(find_method("gcn"), tmp_path / "space.yaml")
+
+
+def test_every_path_in_a_suite_counts_from_its_folder(tmp_path):
+    folder = tmp_path / "c++"
+    folder.mkdir()
+    write_model(folder, "class Enc(Encoder):\n    def encode(self):\n        return self.ids\n", "enc.py")
+    for name in ("boost.py", "rare_share.py"):
+        shutil.copy(ROOT / "examples" / name, folder)
+    (folder / "mine.csv").write_text(
+        "item,group\n" + "".join(f"i{n},{'ab'[n % 3 > 0]}\n" for n in range(700))
+    )
+    models = [
+        {"model": "fairdge", "set": {"backbone": "enc.py:Enc"}},
+        {"model": "fairdge", "vary": {"backbone": ["gcn", "enc.py:Enc"]}},
+        "enc.py:Enc+fair+boost.py:Boost",
+    ]
+    datasets = [{"source": "demo", "item_groups": "mine.csv"}]
+    plan = make_plan(
+        write_suite(folder, datasets=datasets, models=models, set={"select": "rare_share.py:RareShare"})
+    )
+    assert [row.method.uses[0].name for row in plan.rows[:3]] == ["Enc", "gcn", "Enc"]
+    assert plan.rows[3].method.name == "Enc+fair+Boost"
+    assert str(tmp_path) not in str([plan.repeats(row)[0].identity for row in plan.rows])

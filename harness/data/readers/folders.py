@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from harness.data.log import Log
-from harness.data.names import ITEM_NAMES, normalise_name
 from harness.data.pruning import drop_repeats
 from harness.data.readers.chunks import quote
 from harness.data.readers.columns import ABSENT
 from harness.data.readers.events import read_events
-from harness.data.readers.tables import JSON_SUFFIXES, PARQUET_SUFFIXES, format_suffix, open_table, read_table
+from harness.data.readers.groups import read_groups
+from harness.data.readers.tables import JSON_SUFFIXES, PARQUET_SUFFIXES, format_suffix, open_table
 from harness.data.readers.times import TimeReader
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
@@ -25,7 +25,6 @@ _PART_NAMES = {
     "test": {"test"},
     "groups": {"groups"},
 }
-_GROUPS = {"fat": "FaT", "t2h": "T2H", "sfh": "SfH"}
 
 
 def find_log_file(folder: Path) -> Path:
@@ -87,29 +86,10 @@ def read_split(files: dict[str, Path], settings: ReadSettings, name: str) -> Log
     events = pd.concat(parts.values(), ignore_index=True)
     seen = events.duplicated(["user", "item"])
     dropped += {"held-out pair also in an earlier part": int(seen.sum())}
-    groups = _read_groups(files["groups"], settings) if "groups" in files else None
+    groups = None
+    if "groups" in files:
+        groups = read_groups(files["groups"], "item", settings.encoding, settings.column_choices.get("item"))
     return Log(name, events[~seen].reset_index(drop=True), dict(dropped), groups=groups, folder=folder)
-
-
-def _read_groups(path: Path, settings: ReadSettings) -> dict[str, str]:
-    item_name = settings.column_choices.get("item", "item")
-    table = read_table(path, encoding=settings.encoding, expected=("group", item_name))
-    names = [normalise_name(name) for name in table.columns]
-    item_columns = [p for p, name in enumerate(names) if name in (*ITEM_NAMES, normalise_name(item_name))]
-    if len(item_columns) != 1 or "group" not in names:
-        raise InputError(
-            f"{path} needs a header with the columns item and group, but has {quote(list(table))}."
-        )
-    groups: dict[str, str] = {}
-    for line, item, label in table.iloc[:, [item_columns[0], names.index("group")]].itertuples():
-        group = _GROUPS.get(label.lower())
-        if group is None:
-            raise InputError(
-                f"{path}, line {line}: {quote(label)} is not one of {', '.join(_GROUPS.values())}."
-            )
-        if groups.setdefault(item, group) != group:
-            raise InputError(f"{path}, line {line}: item {quote(item)} is already in group {groups[item]}.")
-    return groups
 
 
 def _tables(folder: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """The figures of one board's test results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.stats import kendalltau, rankdata
@@ -8,30 +8,27 @@ from scipy.stats import kendalltau, rankdata
 from harness.reporting.boards import Board
 from harness.reporting.figures.drawing import (
     BLUE,
-    GREEN,
     GREY,
-    ORANGE,
     RED,
     Drawing,
     axis_label,
-    bars,
     means_and_deviations,
     panels,
     row_panels,
     wrapped,
 )
+from harness.reporting.figures.groups import item_groups, user_groups
 from harness.reporting.figures.point_labels import label_points
-from harness.reporting.tables.grids import GROUP_TITLES
+from harness.reporting.stats.nulls import read_nulls
 from harness.results.rows import Row
+from harness.results.store import Store
 
-GROUP_COLOURS = {"fat": BLUE, "t2h": ORANGE, "sfh": GREEN}
 MOST_LABELS = 40
 
 
-def board_figures(board: Board) -> Iterator[Drawing]:
-    for draw in (trade_off, item_groups, seed_spread, sampled_against_full):
-        if drawing := draw(board):
-            yield drawing
+def board_figures(store: Store, board: Board) -> Iterator[Drawing]:
+    drawings = (trade_off(board), item_groups(board), user_groups(board), seed_spread(store, board))
+    return filter(None, (*drawings, sampled_against_full(board)))
 
 
 def pareto_front(accuracy: np.ndarray, unfairness: np.ndarray) -> np.ndarray:
@@ -52,7 +49,7 @@ def trade_off(board: Board) -> Drawing | None:
     axes.plot(x[front][along], y[front][along], "D--", color=RED, ms=5, lw=1, label="Pareto front", zorder=4)
     if not front.all():
         axes.plot(x[~front], y[~front], "o", color=BLUE, ms=4.5, label="Other models", zorder=3)
-    axes.set(xlabel=axis_label(board.headline[1]), ylabel=axis_label(board.headline[0]))
+    axes.set(xlabel=axis_label(board, board.headline[1]), ylabel=axis_label(board, board.headline[0]))
     axes.margins(0.12)
     figure.legend(loc="outside lower center", ncols=2)
     order = np.argsort(~front, kind="stable")
@@ -63,32 +60,7 @@ def trade_off(board: Board) -> Drawing | None:
     return Drawing("Accuracy against fairness", caption, figure)
 
 
-def item_groups(board: Board) -> Drawing | None:
-    groups = [group for group in GROUP_TITLES if board.resolve(f"exposure_20_{group}")]
-    rows = board.having(board.sample.accuracy_metric)
-    if not groups or len(rows) < 2:
-        return None
-    figure, (hits, exposure) = row_panels(rows, 2, 0.33)
-    for axes, name in ((hits, "hr_20"), (exposure, "exposure_20")):
-        bars(axes, rows, group_series(board.prefix + name, groups))
-    sizes = board.sample.facts["group_sizes"]
-    for group in groups:
-        share = sizes[GROUP_TITLES[group]] / sum(sizes.values())
-        exposure.axvline(share, color=GROUP_COLOURS[group], linestyle="--", linewidth=1)
-    hits.set_xlabel(axis_label(f"{board.prefix}hr_20"))
-    exposure.set_xlabel("Share of the top 20 (dashed: of the catalogue)")
-    caption = (
-        "Hit rate on the held-out items of each group, and each group's share of the lists. "
-        "FaT items stay in the tail, T2H items rise, and SfH items start in the head."
-    )
-    return Drawing("Hit rate and exposure by item group", caption, figure)
-
-
-def group_series(metric: str, groups: Sequence[str]) -> list[tuple[str, str, str]]:
-    return [(f"{metric}_{group}", GROUP_TITLES[group], GROUP_COLOURS[group]) for group in groups]
-
-
-def seed_spread(board: Board) -> Drawing | None:
+def seed_spread(store: Store, board: Board) -> Drawing | None:
     rows = board.having(board.sample.accuracy_metric)
     if len(rows) < 2 or all(len(row.finished) < 2 for row in rows):
         return None
@@ -98,10 +70,10 @@ def seed_spread(board: Board) -> Drawing | None:
         axes.plot(*np.transpose(runs), "o", color=BLUE, alpha=0.55, ms=4, label="One run")
         places = range(len(rows))
         axes.plot(means_and_deviations(rows, metric)[0], places, "|", color="black", ms=9, label="Mean")
-        if metric == "eo_gap":
-            floors = means_and_deviations(rows, "eo_gap_floor")[0]
-            axes.plot(floors, places, "x", color=RED, ms=5, label="Floor: groups shuffled")
-        axes.set_xlabel(axis_label(metric))
+        if nulls := read_nulls(store, board, [metric]).get(metric):
+            spans = np.transpose([(rows.index(row), null.low, null.high) for row, null in nulls.items()])
+            axes.hlines(*spans, color=RED, alpha=0.25, lw=7, zorder=1, label="95% of shuffled groups")
+        axes.set_xlabel(axis_label(board, metric))
         axes.grid(axis="y")
     figure.legend(*all_axes[-1].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return Drawing("Spread across runs", "Every finished run's test result.", figure)

@@ -21,7 +21,7 @@ def curve_figures(store: Store, board: Board) -> Iterator[Drawing]:
     trained = [row for row in board.rows if row.first.trains]
     cut = f" Only the {MOST_PANELS} most accurate are drawn." if len(trained) > MOST_PANELS else ""
     if curves := read_curves(store, trained[:MOST_PANELS]):
-        yield _validation(curves, board.headline, cut)
+        yield _validation(curves, board, cut)
         yield losses(curves, "Training loss", cut)
 
 
@@ -44,13 +44,15 @@ def losses(curves: Curves, title: str, remark: str = "") -> Drawing:
     )
 
 
-def _validation(curves: Curves, metrics: list[str], remark: str) -> Drawing:
+def _validation(curves: Curves, board: Board, remark: str) -> Drawing:
     figure, all_axes = small_multiples([row.model for row in curves], sharey=True)
-    colours = dict(zip(metrics, (BLUE, RED), strict=False))
+    colours = dict(zip(board.headline, (BLUE, RED), strict=False))
     for axes, runs in zip(all_axes, curves.values(), strict=True):
         for metric, colour in colours.items():
             _draw_runs(axes, runs, f"valid/{metric}", colour)
-    handles = [Line2D([], [], color=colour, label=axis_label(metric)) for metric, colour in colours.items()]
+    handles = [
+        Line2D([], [], color=colour, label=axis_label(board, metric)) for metric, colour in colours.items()
+    ]
     figure.legend(handles=handles, loc="outside upper center", ncols=2)
     figure.supxlabel("Epoch", fontsize="medium")
     figure.supylabel("On validation", fontsize="medium")

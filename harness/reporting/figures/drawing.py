@@ -1,20 +1,25 @@
 """The style and the parts that the figures share."""
 
+import base64
+import io
 import math
 import textwrap
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
-from harness.reporting.tables.grids import metric_title
+from harness.reporting.boards import Board
 from harness.results.rows import Row
-from harness.tasks.directions import direction
+from harness.tasks.metric import Direction
 from harness.text import printable
 
 WIDTH = 8.5
@@ -52,6 +57,20 @@ class Drawing:
     title: str
     caption: str
     figure: Figure
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        # The page shows such characters in the browser's own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def as_svg(figure: Figure) -> str:
+    """In base 64."""
+    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return base64.b64encode(svg.getvalue()).decode()
 
 
 def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:
@@ -104,7 +123,11 @@ def bars(axes: Axes, rows: Sequence[Row], series: Sequence[tuple[str, str, str]]
         axes.barh(places, means, height, xerr=deviations, color=colour, label=name, error_kw=errors)
     axes.set_xlim(left=0)
     axes.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(series), columnspacing=1, handlelength=1
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=min(len(series), 3),
+        columnspacing=1,
+        handlelength=1,
     )
 
 
@@ -115,9 +138,13 @@ def means_and_deviations(rows: Sequence[Row], metric: str) -> tuple[np.ndarray, 
     return means, deviations
 
 
-def axis_label(metric: str, separator: str = " ") -> str:
-    goal = {"maximize": "(higher is better)", "minimize": "(lower is better)", None: ""}[direction(metric)]
-    return f"{printable(metric_title(metric))}{separator}{goal}".strip()
+def axis_label(board: Board, metric: str, separator: str = " ") -> str:
+    return directed(board.title_of(metric), board.metric(metric).direction, separator)
+
+
+def directed(title: str, direction: Direction | None, separator: str = " ") -> str:
+    goal = {"maximize": "(higher is better)", "minimize": "(lower is better)", None: ""}[direction]
+    return f"{printable(title)}{separator}{goal}".strip()
 
 
 def line_style(index: int) -> dict[str, Any]:

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from harness.reporting.figures.drawing import BLUE, COLOURS, GREY, RED, Drawing, axis_label, panels, wrapped
-from harness.reporting.tables.grids import metric_title
+from harness.reporting.figures.drawing import BLUE, COLOURS, GREY, RED, Drawing, directed, panels, wrapped
 from harness.results.manifests import Candidate, SearchRecord
 
 FEWEST_FOR_IMPORTANCE = 5
@@ -30,7 +29,7 @@ def search_figure(search: SearchRecord) -> Drawing | None:
     if len(search.objectives) > 2:
         caption += " The front is that of all the objectives, of which two are drawn."
     if importances:
-        _draw_importances(axes[1], importances)
+        _draw_importances(axes[1], {_title(search, name): each for name, each in importances.items()})
         caption += " Importance is Optuna's fANOVA, and is rough with few candidates."
     else:
         caption += f" Importance needs {FEWEST_FOR_IMPORTANCE} complete candidates that differ."
@@ -56,6 +55,14 @@ def setting_importances(search: SearchRecord) -> dict[str, dict[str, float]]:
             evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=32, seed=0)
             importances[objective] = optuna.importance.get_param_importances(study, evaluator=evaluator)
     return importances
+
+
+def _title(search: SearchRecord, objective: str) -> str:
+    return dict(zip(search.objectives, search.titles, strict=False)).get(objective, objective)
+
+
+def _axis_label(search: SearchRecord, place: int) -> str:
+    return directed(_title(search, search.objectives[place]), search.directions[place])
 
 
 def _complete(search: SearchRecord) -> list[Candidate]:
@@ -103,8 +110,8 @@ def _draw_candidates(axes: Axes, search: SearchRecord, complete: list[Candidate]
     if (chosen := np.isin(numbers, [selection.number for selection in search.selections])).any():
         axes.plot(x[chosen], y[chosen], "o", ms=11, mfc="none", mec="black", label="Chosen")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=single))
-    axes.set_xlabel("Candidate" if single else axis_label(search.objectives[1]))
-    axes.set_ylabel(axis_label(search.objectives[0]))
+    axes.set_xlabel("Candidate" if single else _axis_label(search, 1))
+    axes.set_ylabel(_axis_label(search, 0))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
 
 
@@ -114,9 +121,7 @@ def _draw_importances(axes: Axes, importances: dict[str, dict[str, float]]) -> N
     for index, (objective, shares) in enumerate(importances.items()):
         places = np.arange(len(names)) - 0.4 + (index + 0.5) * height
         colour = COLOURS[index % len(COLOURS)]
-        axes.barh(
-            places, [shares[name] for name in names], height, color=colour, label=metric_title(objective)
-        )
+        axes.barh(places, [shares[name] for name in names], height, color=colour, label=objective)
     axes.set_yticks(range(len(names)), map(wrapped, names))
     axes.set(xlim=(0, 1), ylim=(len(names) - 0.4, -0.6), xlabel="Importance (share of the variance)")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)

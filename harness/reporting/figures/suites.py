@@ -9,7 +9,6 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from harness.reporting.boards import Board
-from harness.reporting.figures.boards import group_series
 from harness.reporting.figures.curves import losses, read_curves
 from harness.reporting.figures.drawing import (
     BLUE,
@@ -24,12 +23,13 @@ from harness.reporting.figures.drawing import (
     row_panels,
     wrapped,
 )
+from harness.reporting.figures.groups import group_series
 from harness.results.manifests import Plot, SuiteRecord
-from harness.results.rows import Row, group_by
+from harness.results.rows import Row
 from harness.results.store import Store
+from harness.results.versions import group_by
 
 SWEEP_KINDS = ("sweep", "time")
-SWEPT_METRICS = ("hr_10", "hr_20", "rhr", "rnd")
 CUTOFF_COLOURS = {10: SKY, 15: ORANGE, 20: BLUE}
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def suite_figures(store: Store, suite: SuiteRecord, rows: list[Row]) -> Iterator
 
 
 def _sweep(store: Store, board: Board, plot: Plot) -> Drawing | None:
-    metrics = board.headline if board.is_rating else board.resolve(SWEPT_METRICS)
+    metrics = board.resolve(board.layout.swept_metrics)
     values = _swept_values(board, plot)
     if not values:
         return None
@@ -71,7 +71,7 @@ def _sweep(store: Store, board: Board, plot: Plot) -> Drawing | None:
                 handles.append(axes.axhline(means[0], color=style["color"], linestyle="--", lw=1))
         labels = [wrapped(format(value, ".3g" if isinstance(value, float) else ""), 12) for value in values]
         axes.set_xticks(range(len(values)), labels, rotation=45 * (sum(map(len, labels)) > 16))
-        axes.set(xlabel=plot.setting, title=axis_label(metric, "\n"))
+        axes.set(xlabel=plot.setting, title=axis_label(board, metric, "\n"))
         axes.grid(axis="y")
     _legend(figure, handles, list(lines))
     return Drawing(
@@ -104,23 +104,25 @@ def _convergence(store: Store, board: Board, plot: Plot) -> Drawing | None:
 
 
 def _groups(store: Store, board: Board, plot: Plot) -> Drawing | None:
-    if len(board.resolve(["hr_20_t2h", "hr_20_sfh"])) < 2:
+    groups = board.layout.item_groups
+    sides = [groups.protected, groups.reference] if groups and groups.reference else None
+    if len(series := group_series(board, "hr_20", sides)) < 2:
         return None
-    figure, (axes,) = row_panels(board.rows, 1, 0.35)
-    bars(axes, board.rows, group_series(f"{board.prefix}hr_20", ["t2h", "sfh"]))
-    axes.set_xlabel(axis_label(f"{board.prefix}hr_20"))
-    caption = "The closer a model's two bars, the more evenly it serves the groups, as in FairDGE's Figure 4."
-    return Drawing("Hit rate on rising and head items", caption, figure)
+    figure, (axes,) = row_panels(board.rows, 1, 0.18 * len(series))
+    bars(axes, board.rows, series)
+    axes.set_xlabel(axis_label(board, f"{board.scope}hr_20"))
+    caption = "The closer a model's bars, the more evenly it serves the groups, as in FairDGE's Figure 4."
+    return Drawing("Hit rate by item group", caption, figure)
 
 
 def _cutoffs(store: Store, board: Board, plot: Plot) -> Drawing | None:
-    if board.is_rating:
+    if not board.resolve("hr_20"):
         return None
     figure, all_axes = row_panels(board.rows, 2, 0.4)
     for axes, name in zip(all_axes, ("hr", "ndcg"), strict=True):
-        series = [(f"{board.prefix}{name}_{k}", f"k = {k}", colour) for k, colour in CUTOFF_COLOURS.items()]
+        series = [(f"{board.scope}{name}_{k}", f"k = {k}", colour) for k, colour in CUTOFF_COLOURS.items()]
         bars(axes, board.rows, series)
-        axes.set_xlabel(axis_label(f"{board.prefix}{name}_20").replace("@20", "@k"))
+        axes.set_xlabel(axis_label(board, f"{board.scope}{name}_20").replace("@20", "@k"))
     return Drawing(
         "Accuracy at three cut-offs", "Test means and deviations, as in FairDGE's Figure 5.", figure
     )

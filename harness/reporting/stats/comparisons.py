@@ -9,7 +9,7 @@ from harness.reporting.stats.samples import read_samples
 from harness.reporting.stats.significance import LEVEL, Difference, deviation_ratio, differences
 from harness.results.rows import Row
 from harness.results.store import Store
-from harness.tasks.directions import direction
+from harness.tasks.metric import Direction
 
 BEST = "best"
 TOP_MARK, UNSURE_MARK = "*", "?"
@@ -19,6 +19,7 @@ class Comparison(NamedTuple):
     row: Row
     against: Row
     metric: str
+    direction: Direction | None
     difference: Difference
     deviation_ratio: tuple[float, float, float] | None
 
@@ -34,7 +35,7 @@ class Comparison(NamedTuple):
     def verdict(self) -> str:
         if not self.differs:
             return "needs runs" if self.difference.needs_runs else "unclear"
-        higher, goal = self.difference.value > 0, direction(self.metric)
+        higher, goal = self.difference.value > 0, self.direction
         if goal is None:
             return "higher" if higher else "lower"
         return "better" if higher == (goal == "maximize") else "worse"
@@ -56,10 +57,16 @@ class Evidence:
         if reference is None or reference not in samples:
             return []
         others = [row for row in (samples if rows is None else rows) if row in samples and row != reference]
+        direction = self.board.metric(metric).direction
         found = differences(samples[reference], [samples[row] for row in others], picked=against is None)
         return [
             Comparison(
-                row, reference, metric, each, deviation_ratio(samples[row].runs, samples[reference].runs)
+                row,
+                reference,
+                metric,
+                direction,
+                each,
+                deviation_ratio(samples[row].runs, samples[reference].runs),
             )
             for row, each in zip(others, found, strict=True)
         ]
@@ -67,7 +74,7 @@ class Evidence:
     def marks(self, metric: str) -> dict[Row, str]:
         """The best row with all that cannot be told from it, and the rows that lack the runs to say."""
         ranked = self.board.ranked(metric)
-        if direction(metric) is None or not ranked or has_one_seed(ranked[0], metric):
+        if self.board.metric(metric).direction is None or not ranked or has_one_seed(ranked[0], metric):
             return {}
         tested = self.compare(metric, rows=[row for row in ranked if not has_one_seed(row, metric)])
         if not tested:
@@ -78,8 +85,8 @@ class Evidence:
 
 
 def has_one_seed(row: Row, metric: str) -> bool:
-    """Whether the row's variance across seeds is unknown. A model that does not train is taken as fixed."""
-    return row.metrics[metric].runs == 1 and (row.first.trains or row.first.model.split("+")[0] == "random")
+    """Whether the row's variance across seeds is unknown."""
+    return row.metrics[metric].runs == 1 and not row.first.deterministic
 
 
 def find_row(board: Board, name: str) -> Row | None:

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import fdtri, stdtr, stdtrit
 
+from harness.tasks.metric import mean_of_known
+
 LEVEL = 0.05
 SMALLEST_P = 1e-12
 
@@ -25,10 +27,11 @@ class Sample:
 
     @classmethod
     def from_users(cls, values: np.ndarray) -> "Sample":
-        """For a mean over users, from its values by run and user."""
-        by_user, users = values.mean(axis=0), values.shape[1]
-        errors = (by_user - by_user.mean()) / math.sqrt(max(users * (users - 1), 1))
-        return cls(values.mean(axis=1), errors, users)
+        """For a mean over users, from its values by run and user. NaN leaves a user out."""
+        by_user = mean_of_known(values)
+        users = int((~np.isnan(by_user)).sum())
+        errors = np.nan_to_num(by_user - np.nanmean(by_user)) / math.sqrt(max(users * (users - 1), 1))
+        return cls(np.nanmean(values, axis=1), errors, users)
 
     @classmethod
     def from_resamples(cls, runs: np.ndarray, resampled: np.ndarray, users: int) -> "Sample":

@@ -5,22 +5,21 @@ from collections.abc import Sequence
 import pandas as pd
 
 from harness.errors import InputError, unknown_name
-from harness.reporting.boards import Board, Names, check_metrics
+from harness.reporting.boards import Board, Requests
 from harness.reporting.stats.comparisons import BEST, Comparison, Evidence, find_row
-from harness.reporting.stats.samples import is_testable
-from harness.reporting.tables.grids import Cell, Grid, Section, metric_header
-from harness.reporting.tables.notes import data_notes, names, run_notes
-from harness.results.rows import group_by
+from harness.reporting.tables.grids import Cell, Grid, Section
+from harness.reporting.tables.notes import names, run_notes
 from harness.results.store import Store
+from harness.results.versions import group_by
+from harness.tasks.base import split_scope
 
 SMALLEST_SHOWN_P = 0.0001
 
 
 def compare_boards(
-    store: Store, boards: list[Board], against: str, metric: Names = None
+    store: Store, boards: list[Board], against: str, metric: Requests = None
 ) -> dict[Board, list[Comparison]]:
     """Each board's rows against the named one, or against the `best`. Boards without it are left out."""
-    check_metrics(boards, metric)
     references = {board: row for board in boards if (row := find_row(board, against))}
     if not references and against != BEST:
         raise unknown_name("model", against, {BEST, *(row.model for board in boards for row in board.rows)})
@@ -28,7 +27,7 @@ def compare_boards(
     for board in references or boards:
         metrics = board.resolve(metric) if metric else board.headline
         for name in metrics:
-            if not is_testable(board, name):
+            if not board.metric(name).is_testable:
                 raise InputError(f"{name} has no values by user, so it cannot be tested. Choose another.")
         evidence = Evidence(store, board, metrics)
         if comparisons := [
@@ -73,7 +72,9 @@ def comparison_section(board: Board, comparisons: Sequence[Comparison], standalo
     if single := dict.fromkeys(each.row for each in comparisons if each.users_only):
         notes.append(f"? over users only, as one side has a single run: {names(single)}.")
     for family in families:
-        if "eo_gap" in family[0].metric and any(each.deviation_ratio for each in family):
+        if split_scope(family[0].metric)[1] in board.layout.with_stability and any(
+            each.deviation_ratio for each in family
+        ):
             grids.append(_stability_grid(board, family))
     if len(grids) > len(families):
         notes.append(
@@ -83,7 +84,7 @@ def comparison_section(board: Board, comparisons: Sequence[Comparison], standalo
     if left_out := [row for row in board.rows if row not in compared]:
         notes.append(f"Not compared, for want of values by user: {names(left_out)}.")
     return Section(
-        board.title, grids, [*notes, *data_notes(board), *run_notes(board)] if standalone else notes
+        board.title, grids, [*notes, *board.layout.notes(), *run_notes(board)] if standalone else notes
     )
 
 
@@ -99,7 +100,7 @@ def _difference_grid(board: Board, family: list[Comparison]) -> Grid:
             Cell(each.verdict, mark="?" * each.users_only),
         ]
         lines.append((each.row.model, cells))
-    caption = f"{metric_header(family[0].metric, board.prefix)}: each model minus {family[0].against.model}"
+    caption = f"{board.header(family[0].metric, board.scope)}: each model minus {family[0].against.model}"
     return Grid(caption, ["Difference", "95% interval", "Holm p", "Verdict"], lines)
 
 
@@ -110,6 +111,6 @@ def _stability_grid(board: Board, family: list[Comparison]) -> Grid:
             ratio, low, high = each.deviation_ratio
             cells = [Cell(f"{ratio:.2f}", value=ratio), Cell(f"{low:.2f} to {high:.2f}", value=low)]
             lines.append((each.row.model, cells))
-    metric = metric_header(family[0].metric, board.prefix)
+    metric = board.header(family[0].metric, board.scope)
     caption = f"Stability of {metric}: each model's deviation over that of {family[0].against.model}"
     return Grid(caption, ["Ratio↓", "95% interval"], lines)

@@ -8,10 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from harness.reporting.leaderboard import describe_row
 from harness.reporting.stats.comparisons import TOP_MARK
 from harness.reporting.tables.grids import DASH, Cell, Grid, Section
-from harness.results.rows import Row
 from harness.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -31,16 +29,6 @@ _LATEX = {
     "↓": r"$\downarrow$",
     DASH: "--",
 }
-
-
-def rows_json(rows: Iterable[Row], metrics: list[str] | None = None) -> str:
-    entries = []
-    for row in rows:
-        summaries = {name: each for name, each in row.metrics.items() if metrics is None or name in metrics}
-        failures = [{"seed": record.seed, "error": record.error} for record in row.failed]
-        measured = {name: {"mean": each.mean, "std": each.std} for name, each in summaries.items()}
-        entries.append(describe_row(row) | {"failures": failures, "metrics": measured})
-    return json.dumps(entries, indent=2) + "\n"
 
 
 def frame_json(frame: pd.DataFrame) -> str:

@@ -1,18 +1,18 @@
 """The papers' own figures, set beside ours where the data set is theirs. They are never ranked with ours."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from harness.errors import InputError
 from harness.reporting.boards import Board
-from harness.reporting.tables.grids import Cell, Grid, Section, metric_header, summary_cell
-from harness.reporting.tables.notes import data_notes, run_notes
+from harness.reporting.pages import ASSETS
+from harness.reporting.tables.grids import Cell, Grid, Section, summary_cell
+from harness.reporting.tables.notes import run_notes
 from harness.results.rows import Row
+from harness.tasks.base import split_scope
 
-ASSETS = Path(__file__).parents[1] / "assets"
 REFERENCE_MODELS = ("popularity", "random", "majority")
 PUBLISHED_NAMES = {"fairdge-paper": "fairdge"}
 
@@ -35,7 +35,7 @@ PAPERS = {
         "fairdge-table3.csv",
         {
             "Accuracy": {f"sampled/{name}": name for name in ("hr_20", "ndcg_20", "prec_20")},
-            "Fairness; the published rND stands beside T2H first": {
+            "Fairness; the published rND stands beside rising (T2H) first": {
                 "sampled/rhr": "rhr",
                 "sampled/t2h_top1": "rnd",
             },
@@ -43,7 +43,7 @@ PAPERS = {
         (
             "The authors' code chooses the epoch on the held-out items; ours is chosen on validation.",
             "Their code ranks among 500 sampled negatives, which the paper does not mention.",
-            "Their rND gives rank 1 a weight of a million, so it amounts to T2H first: the share of users "
+            "Their rND gives rank 1 a weight of a million, so it amounts to rising first: the share of users "
             "whose first item is T2H.",
             "Their NDCG gives ranks 1 and 2 the same discount, and comes out about 13% above ours.",
             "Their fairness metrics never count the held-out item as T2H.",
@@ -82,7 +82,8 @@ def published_boards(boards: list[Board]) -> list[Board]:
 
 
 def has_published(board: Board) -> bool:
-    whole = board.sample.data_settings.get("train_share", 1) == 1
+    settings = board.sample.data_settings
+    whole = settings.get("train_share", 1) == 1 and not settings.keys() & {"item_groups", "protected"}
     return whole and board.protocol in PAPERS and bool(_figures(board))
 
 
@@ -117,8 +118,8 @@ def published_section(board: Board, standalone: bool = True) -> Section:
     paper, pairs = PAPERS[board.protocol], _pairs(board)
     grids = []
     for caption, columns in paper.panels.items():
-        prefix = "".join(next(iter(columns)).rpartition("/")[:2])
-        headers = [header for ours in columns for header in (metric_header(ours, prefix), "Published")]
+        prefix = split_scope(next(iter(columns)))[0]
+        headers = [header for ours in columns for header in (board.header(ours, prefix), "Published")]
         lines = []
         for label, row, figures in pairs:
             cells = []
@@ -133,7 +134,7 @@ def published_section(board: Board, standalone: bool = True) -> Section:
         if row and figures and row.first.changed_settings and not row.search_trials:
             notes.append(f"Settings changed here for {label}: {', '.join(row.first.changed_settings)}.")
     if standalone:
-        notes += [*data_notes(board), *run_notes(board)]
+        notes += [*board.layout.notes(), *run_notes(board)]
     return Section(f"{board.title}: measured beside {paper.name}'s published figures", grids, notes)
 
 

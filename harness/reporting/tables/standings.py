@@ -1,63 +1,94 @@
 """Lay out one board's leaderboard: its columns, marks and notes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from harness.reporting.boards import Board, Names
+from harness.reporting.boards import Board, Requests
 from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, Evidence, has_one_seed
-from harness.reporting.tables.grids import Grid, Section, count_cell, metric_header, summary_cell
-from harness.reporting.tables.notes import data_notes, names, reference_notes, run_notes
+from harness.reporting.stats.nulls import SHUFFLES, Null, read_nulls
+from harness.reporting.tables.grids import Cell, Grid, Section, count_cell, summary_cell
+from harness.reporting.tables.notes import names, reference_notes, run_notes
 from harness.results.rows import Row
 from harness.results.store import Store
+from harness.tasks.base import BEST
+from harness.tasks.layout import Panel
 
-RANKING_COLUMNS = ("hr_20", "ndcg_20", "prec_20", "rhr", "rnd")
-RATING_COLUMNS = ("accuracy", "auroc", "eo_gap", "eo_gap_floor")
-SWING = "swing/eo_gap"
-CANDIDATES = {"sampled/": "Ranking among sampled candidates", "full/": "Ranking the full catalogue"}
+Marks = dict[str, dict[Row, str]]
 
 
-def standings(store: Store, board: Board, metric: Names = None, sort: str | None = None) -> Section:
+def standings(
+    store: Store,
+    board: Board,
+    metric: Requests = None,
+    sort: str | type | None = None,
+    by_period: bool = False,
+) -> Section:
     """The board's usual columns, or those of `metric`. The column that it is sorted by is always shown."""
-    panels = _panels(board, board.resolve(metric))
-    shown = [column for _, _, columns in panels for column in columns]
+    panels = board_panels(board, board.resolve(metric))
+    shown = [column for panel in panels for column in panel.metrics]
     extra = [column for column in board.resolve(sort) if column not in shown]
-    panels[0][2].extend(extra)
-    evidence = Evidence(store, board, [*shown, *extra, board.sample.accuracy_metric])
-    marks = {column: evidence.marks(column) for column in [*shown, *extra]}
-    grids = [_grid(board, caption, prefix, columns, marks) for caption, prefix, columns in panels]
-    notes = [*_mark_notes(evidence, marks), *reference_notes(evidence), *_rating_notes(board, shown)]
-    return Section(board.title, grids, [*notes, *data_notes(board), *run_notes(board)])
-
-
-def _panels(board: Board, chosen: list[str]) -> list[tuple[str, str, list[str]]]:
-    """The caption, understood prefix and metrics of each grid."""
-    if not board.is_rating:
-        columns = chosen or [board.prefix + name for name in RANKING_COLUMNS]
-        return [(CANDIDATES[board.prefix], board.prefix, columns)]
-    if chosen:
-        return [("Final epoch, unless a column says best", "", chosen)]
-    return [
-        ("Final epoch", "", [*RATING_COLUMNS, SWING]),
-        ("Best epoch, chosen on validation", "best/", [f"best/{name}" for name in RATING_COLUMNS]),
+    panels[0].metrics.extend(extra)
+    shown += extra
+    evidence = Evidence(store, board, [*shown, board.sample.accuracy_metric])
+    marks = {column: evidence.marks(column) for column in shown}
+    nulls = {name: by_row for name, by_row in read_nulls(store, board, shown).items() if by_row}
+    grids = [_grid(board, panel, marks) for panel in panels]
+    grids += [_null_grid(board, name, by_row) for name, by_row in nulls.items()]
+    grids += period_grids(board, panels[0]) if by_period else []
+    notes = [
+        *_mark_notes(evidence, marks),
+        *reference_notes(evidence),
+        *_column_notes(board, shown, bool(nulls)),
     ]
+    return Section(board.title, grids, [*notes, *board.layout.notes(), *run_notes(board)])
 
 
-def _grid(
-    board: Board, caption: str, prefix: str, columns: Sequence[str], marks: dict[str, dict[Row, str]]
-) -> Grid:
-    headers = ["Swing↓" if column == SWING else metric_header(column, prefix) for column in columns]
+def board_panels(board: Board, chosen: list[str]) -> list[Panel]:
+    is_partial = any(row.finished and board.sample.accuracy_metric not in row.metrics for row in board.rows)
+    return board.layout.panels(chosen, is_partial)
+
+
+def _grid(board: Board, panel: Panel, marks: Marks) -> Grid:
     lines = []
     for row in board.rows:
-        cells = [summary_cell(row.metrics.get(column), marks[column].get(row, "")) for column in columns]
-        runs = _qualified(row) if prefix == "best/" else len(row.finished)
+        cells = [
+            summary_cell(row.metrics.get(column), marks[column].get(row, "")) for column in panel.metrics
+        ]
+        runs = _qualified(board, row) if panel.scope == BEST else len(row.finished)
         lines.append((row.model, [*cells, count_cell(runs), count_cell(len(row.failed))]))
-    return Grid(caption, [*headers, "Runs", "Failed"], lines)
+    headers = [board.header(column, panel.scope) for column in panel.metrics]
+    return Grid(panel.caption, [*headers, "Runs", "Failed"], lines)
 
 
-def _qualified(row: Row) -> int:
-    return sum("best/accuracy" in record.metrics for record in row.finished)
+def _null_grid(board: Board, name: str, nulls: dict[Row, Null]) -> Grid:
+    lines = []
+    for row, null in nulls.items():
+        observed = row.metrics[name].mean
+        cells = [
+            Cell(f"{observed:.4f}", value=observed),
+            Cell(f"{null.low:.4f} to {null.high:.4f}", value=null.high),
+        ]
+        lines.append((row.model, [*cells, Cell(f"{null.p_value:.3f}", value=null.p_value)]))
+    return Grid(f"{board.title_of(name, board.scope)} against chance", ["Measured", "By chance", "p"], lines)
 
 
-def _mark_notes(evidence: Evidence, marks: dict[str, dict[Row, str]]) -> list[str]:
+def period_grids(board: Board, panel: Panel) -> Iterator[Grid]:
+    periods = board.sample.facts.get("periods", [])
+    for number, facts in enumerate(periods if len(periods) > 1 else []):
+        lines = [
+            (row.model, [summary_cell(row.periods[number].get(column)) for column in panel.metrics])
+            for row in board.rows
+            if row.periods
+        ]
+        dates = f"{facts['first_time'][:10]} to {facts['last_time'][:10]}"
+        caption = f"Test period {number + 1}: {dates}, {facts['evaluated_users']:,} users"
+        yield Grid(caption, [board.header(column, panel.scope) for column in panel.metrics], lines)
+
+
+def _qualified(board: Board, row: Row) -> int:
+    return sum(BEST + board.sample.accuracy_metric in record.metrics for record in row.finished)
+
+
+def _mark_notes(evidence: Evidence, marks: Marks) -> list[str]:
     board, metric = evidence.board, evidence.board.sample.accuracy_metric
     used = {mark for by_row in marks.values() for mark in by_row.values()}
     notes = []
@@ -73,18 +104,20 @@ def _mark_notes(evidence: Evidence, marks: dict[str, dict[Row, str]]) -> list[st
     return notes
 
 
-def _rating_notes(board: Board, shown: list[str]) -> list[str]:
-    notes = []
-    if "eo_gap_floor" in shown:
-        notes.append("Floor: the EO gap with the groups shuffled among users; near it, a gap is noise.")
-    if SWING in shown:
-        notes.append("Swing: the range of the validation EO gap over the last tenth of the epochs.")
-    if any(column.startswith("best/") for column in shown):
+def _column_notes(board: Board, shown: Sequence[str], has_nulls: bool) -> Iterator[str]:
+    explained = [*board.resolve(board.layout.explained), *board.asked.values()]
+    metrics = [board.metric(name) for name in shown if name in explained]
+    yield from dict.fromkeys(f"{each.title}: {each.explanation}" for each in metrics if each.explanation)
+    if has_nulls:
+        yield (
+            f"By chance: where 95% of {SHUFFLES} shuffles of the groups among the users fall. "
+            "p is the share of shuffles that are at least as large."
+        )
+    if any(column.startswith(BEST) for column in shown):
         missed = [
-            f"{row.model} ({len(row.finished) - _qualified(row)} of {len(row.finished)} runs)"
+            f"{row.model} ({len(row.finished) - _qualified(board, row)} of {len(row.finished)} runs)"
             for row in board.rows
-            if row.first.trains and _qualified(row) < len(row.finished)
+            if row.first.trains and _qualified(board, row) < len(row.finished)
         ]
         if missed:
-            notes.append(f"No epoch was accurate enough to qualify as best: {', '.join(missed)}.")
-    return notes
+            yield f"No epoch was accurate enough to qualify as best: {', '.join(missed)}."

@@ -6,20 +6,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from harness.reporting.boards import make_boards
 from harness.reporting.tables.grids import Cell, Grid, Section
-from harness.reporting.tables.standings import standings
-from harness.results.rows import Row
-from harness.results.store import Store
 from harness.text import printable
 
 PIPED_WIDTH = 80
 NARROWEST_LABEL = 14
-
-
-def print_rows(store: Store, rows: Iterable[Row]) -> None:
-    """Print one leaderboard for each data set and protocol among the rows."""
-    print_sections(standings(store, board) for board in make_boards(rows))
 
 
 def print_sections(sections: Iterable[Section]) -> None:
@@ -72,7 +63,7 @@ def _columns(grid: Grid, stacked: bool) -> list[list[str]]:
     columns = []
     for index, header in enumerate(grid.headers):
         cells = [cells[index] for _, cells in grid.lines]
-        texts = [header, *_cell_lines(cells, stacked)]
+        texts = [printable(header), *_cell_lines(cells, stacked)]
         width = max(map(len, texts)) + (1 if stacked else 2)
         columns.append([text.rjust(width) for text in texts])
     return columns

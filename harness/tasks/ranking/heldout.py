@@ -1,11 +1,18 @@
-"""Held-out events, what is masked when they are ranked, and their sampled candidates."""
+"""One fit's data: what it trains on, and the held-out events that it is judged by."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
+from harness.tasks.ranking.training_data import TrainingData
+
 PADDING = -1
+"""An empty place in a list."""
+UNKNOWN = -2
+"""A place that another system gave to an item outside the catalogue."""
+LIST_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -16,29 +23,17 @@ class HeldOut:
     targets: csr_array
     masked: csr_array
     candidates: np.ndarray | None
-    """The targets and the sampled negatives, padded; None when only full ranking is used."""
+    """The targets and the sampled negatives in the catalogue's order, padded. None under full ranking."""
 
 
-def hold_out(targets: csr_array, masked: csr_array, negatives: int | None, seed: list[int]) -> HeldOut:
-    """From two users-by-items matrices. Negatives are in neither."""
-    users = np.flatnonzero(np.diff(targets.indptr))
-    targets, masked = targets[users], masked[users]
-    candidates = None if negatives is None else _sample_candidates(targets, masked, negatives, seed)
-    return HeldOut(users, targets, masked, candidates)
+@dataclass(frozen=True)
+class Period:
+    training: TrainingData
+    valid: HeldOut | None
+    test: HeldOut | None
+    split_seed: int
 
 
-def _sample_candidates(targets: csr_array, masked: csr_array, negatives: int, seed: list[int]) -> np.ndarray:
-    random = np.random.default_rng(seed)
-    touched = (targets + masked).sorted_indices()
-    n_users, n_items = targets.shape
-    width = min(n_items, negatives + np.diff(targets.indptr).max(initial=0))
-    candidates = np.full((n_users, width), PADDING, dtype=np.int32)
-    for row in range(n_users):
-        known = touched.indices[touched.indptr[row] : touched.indptr[row + 1]]
-        free = n_items - len(known)
-        ranks = random.choice(free, min(negatives, free), replace=False)
-        # The r-th untouched item is r plus the number of touched items that come before it.
-        sampled = ranks + np.searchsorted(known - np.arange(len(known)), ranks, side="right")
-        chosen = np.concatenate([targets.indices[targets.indptr[row] : targets.indptr[row + 1]], sampled])
-        candidates[row, : len(chosen)] = chosen
-    return candidates
+def seeded_keys(ids: pd.Series | pd.DataFrame, seed: int) -> np.ndarray:
+    """A random uint64 for each row that depends on its text and the seed alone."""
+    return pd.util.hash_pandas_object(ids, index=False, hash_key=f"{seed:016d}").to_numpy()

@@ -1,19 +1,30 @@
-"""Assign every event to training, validation or test."""
+"""Decide which events each fit trains on, and which it is judged by."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from harness.data.log import Log
 from harness.errors import InputError
-from harness.tasks.ranking.settings import RankingSettings
+from harness.tasks.ranking.heldout import PADDING, HeldOut, seeded_keys
+from harness.tasks.ranking.settings import PERIOD_SHARE, RankingSettings
 
-TRAIN, VALID, TEST = "train", "valid", "test"
 MIN_EVENTS_TO_EVALUATE = 3
 
 
-def seeded_keys(ids: pd.Series | pd.DataFrame, seed: int) -> np.ndarray:
-    """A random uint64 for each row that depends on its text and the seed alone."""
-    return pd.util.hash_pandas_object(ids, index=False, hash_key=f"{seed:016d}").to_numpy()
+@dataclass(frozen=True)
+class Cut:
+    """Masks over the events in time order."""
+
+    train: np.ndarray
+    valid: np.ndarray | None = None
+    test: np.ndarray | None = None
+    last_from: int | None = None
+    """The time at which the training events' own last period begins."""
 
 
 def order_events(log: Log, seed: int) -> pd.DataFrame:
@@ -23,42 +34,84 @@ def order_events(log: Log, seed: int) -> pd.DataFrame:
     return log.events.iloc[order].reset_index(drop=True)
 
 
-def split_events(log: Log, settings: RankingSettings) -> pd.DataFrame:
-    """The events in time order, each with its `part`."""
-    if not log.has_times and "part" not in log.events:
+def cut_events(name: str, events: pd.DataFrame, settings: RankingSettings) -> list[Cut]:
+    """One cut for each fit. The first one validates."""
+    if "time" not in events and "part" not in events:
         raise InputError(
-            f"{log.name} has no times to split by. Add them, or pass a folder with train and test files."
+            f"{name} has no times to split by. Add them, or pass a folder with train and test files."
         )
-    events = order_events(log, settings.split_seed)
-    if "part" in events:
-        events["part"] = _ready_made_parts(events)
-    elif settings.protocol == "paper":
-        events["part"] = _last_item_parts(events)
+    if settings.folds:
+        cuts = _rolling_cuts(events["time"].to_numpy(), settings.folds, settings.period_share or PERIOD_SHARE)
     else:
-        events["part"] = _global_time_parts(events["time"].to_numpy())
-    if settings.train_share < 1:
-        # Another seed, or the sample would follow the order of simultaneous events.
-        draw = seeded_keys(events[["user", "item"]], settings.split_seed + 1) / 2.0**64
-        events = events[(events["part"] != TRAIN) | (draw < settings.train_share)]
-    return events
+        parts = _ready_made_parts(events) if "part" in events else _last_item_parts(events)
+        train = whole_log(events[parts == "train"])
+        cuts = [Cut(parts == "train", parts == "valid", parts == "test", train.last_from)]
+    if settings.train_share == 1:
+        return cuts
+    # Another seed, or the sample would follow the order of simultaneous events.
+    used = seeded_keys(events[["user", "item"]], settings.split_seed + 1) / 2.0**64 < settings.train_share
+    return [Cut(cut.train & used, cut.valid, cut.test, cut.last_from) for cut in cuts]
+
+
+def whole_log(events: pd.DataFrame, period_share: float | None = None) -> Cut:
+    """Nothing is held out, as in production."""
+    has_times = "time" in events and len(events)
+    last_from = _time_at(events["time"].to_numpy(), 1, period_share or PERIOD_SHARE) if has_times else None
+    return Cut(np.ones(len(events), dtype=bool), last_from=last_from)
+
+
+def hold_out(targets: csr_array, masked: csr_array, negatives: int | None, seed: list[int]) -> HeldOut:
+    """From two users-by-items matrices. Negatives are in neither."""
+    users = np.flatnonzero(np.diff(targets.indptr))
+    targets, masked = targets[users], masked[users]
+    candidates = None if negatives is None else _sample_candidates(targets, masked, negatives, seed)
+    return HeldOut(users, targets, masked, candidates)
+
+
+def _rolling_cuts(times: np.ndarray, folds: int, share: float) -> list[Cut]:
+    before, *starts = (_time_at(times, periods, share) for periods in range(folds + 2, 0, -1))
+    cuts: list[Cut] = []
+    for last_from, (start, end) in zip([before, *starts], pairwise([*starts, None]), strict=False):
+        held = (times >= start) & (times < end) if end is not None else times >= start
+        valid, test = (None, held) if cuts else (held, None)
+        cuts.append(Cut(times < start, valid, test, last_from))
+    return cuts
+
+
+def _time_at(times: np.ndarray, periods_from_end: int, share: float) -> int:
+    # In fractions, because 1 - 3 * 0.1 is below 0.7.
+    return int(times[max(0, int(len(times) * (1 - periods_from_end * Fraction(str(share)))))])
 
 
 def _last_item_parts(events: pd.DataFrame) -> np.ndarray:
     by_user = events.groupby("user", observed=True)["item"]
     from_end = by_user.cumcount(ascending=False)
     evaluated = by_user.transform("size") >= MIN_EVENTS_TO_EVALUATE
-    return np.select([evaluated & (from_end == 0), evaluated & (from_end == 1)], [TEST, VALID], TRAIN)
+    return np.select([evaluated & (from_end == 0), evaluated & (from_end == 1)], ["test", "valid"], "train")
 
 
-def _global_time_parts(times: np.ndarray) -> np.ndarray:
-    valid_from, test_from = times[len(times) * 8 // 10], times[len(times) * 9 // 10]
-    return np.select([times >= test_from, times >= valid_from], [TEST, VALID], TRAIN)
-
-
-def _ready_made_parts(events: pd.DataFrame) -> pd.Series:
+def _ready_made_parts(events: pd.DataFrame) -> np.ndarray:
     parts = events["part"].astype(str)
-    if (parts == VALID).any():
-        return parts
-    by_user = events[parts == TRAIN].groupby("user", observed=True)["item"]
-    held_out = (by_user.cumcount(ascending=False) == 0) & (by_user.transform("size") > 1)
-    return parts.mask(held_out.reindex(parts.index, fill_value=False), VALID)
+    if not (parts == "valid").any():
+        by_user = events[parts == "train"].groupby("user", observed=True)["item"]
+        held_out = (by_user.cumcount(ascending=False) == 0) & (by_user.transform("size") > 1)
+        parts = parts.mask(held_out.reindex(parts.index, fill_value=False), "valid")
+    return parts.to_numpy(str)
+
+
+def _sample_candidates(targets: csr_array, masked: csr_array, negatives: int, seed: list[int]) -> np.ndarray:
+    random = np.random.default_rng(seed)
+    touched = (targets + masked).sorted_indices()
+    n_users, n_items = targets.shape
+    width = min(n_items, negatives + np.diff(targets.indptr).max(initial=0))
+    candidates = np.full((n_users, width), PADDING, dtype=np.int32)
+    for row in range(n_users):
+        known = touched.indices[touched.indptr[row] : touched.indptr[row + 1]]
+        free = n_items - len(known)
+        ranks = random.choice(free, min(negatives, free), replace=False)
+        # The r-th untouched item is r plus the number of touched items that come before it.
+        sampled = ranks + np.searchsorted(known - np.arange(len(known)), ranks, side="right")
+        chosen = np.concatenate([targets.indices[targets.indptr[row] : targets.indptr[row + 1]], sampled])
+        # Sorted, or a re-ranker could tell the targets by their places.
+        candidates[row, : len(chosen)] = np.sort(chosen)
+    return candidates

@@ -1,4 +1,4 @@
-"""Turn scores into top lists: ties, padding and the T2H quota."""
+"""Turn scores into top lists: ties and padding."""
 
 import torch
 from torch import Tensor
@@ -38,17 +38,3 @@ def top_lists(scores: Tensor, items: Tensor, user_keys: Tensor, item_keys: Tenso
         by_score = scores[rows[:, None], chosen].argsort(dim=1, descending=True, stable=True)
         columns[rows] = chosen.gather(1, by_score)
     return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING)
-
-
-def merge_by_quota(rising: Tensor, others: Tensor, share: float) -> Tensor:
-    """Interleave two top lists so that the first k hold round(share·k) of `rising`, while both last."""
-    length = rising.shape[1]
-    places = torch.arange(length + 1, device=rising.device)
-    for_rising = (places.double() * share + 0.5).floor().diff() > 0
-    # A group's j-th item takes the group's j-th place. Items past its places wait behind the end.
-    slots = [
-        torch.cat([places[:-1][mask], places[:-1] + length])[:length] for mask in (for_rising, ~for_rising)
-    ]
-    merged = torch.cat([rising, others], dim=1)
-    order = torch.cat(slots).expand_as(merged).masked_fill(merged == PADDING, 3 * length)
-    return merged.gather(1, order.argsort(dim=1, stable=True)[:, :length])

@@ -1,30 +1,45 @@
 """The part of a split that a model may see."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from harness.data.groups import GROUP_NAMES, MIN_GROUP_SIZE, SFH, T2H, group_sizes
-from harness.errors import ImpossiblePairing
+from harness.data.grouping import MIN_GROUP_SIZE, Grouping
+from harness.errors import GroupTooSmall, ImpossiblePairing
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TrainingData:
     """Training edges, sorted by user and then item. Nothing here depends on a held-out event."""
 
-    n_users: int
-    n_items: int
+    user_ids: np.ndarray
+    item_ids: np.ndarray
     users: np.ndarray
     items: np.ndarray
-    windows: np.ndarray | None
-    """Each edge's snapshot; None for data without times."""
-    n_snapshots: int
-    cumulative: bool
-    groups: np.ndarray | None
-    """Each item's index in `GROUP_NAMES`; None without times or given groups."""
+    in_time_order: np.ndarray
+    """The edges' positions, oldest first. Simultaneous ones are in a seeded order."""
     head: np.ndarray
     """A mask of the items with the most training events."""
+    times: np.ndarray | None = None
+    ratings: np.ndarray | None = None
+    windows: np.ndarray | None = None
+    """Each edge's snapshot; None for data without times."""
+    n_snapshots: int = 0
+    cumulative: bool = False
+    item_groups: Grouping | None = None
+    user_groups: Grouping | None = None
+    expected_demand: np.ndarray | None = None
+    """For each item group, the share of demand that it got one period earlier, as it was then."""
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
 
     @property
     def n_vertices(self) -> int:
@@ -34,28 +49,73 @@ class TrainingData:
     def n_edges(self) -> int:
         return len(self.users)
 
+    @cached_property
+    def matrix(self) -> csr_array:
+        entries = (np.ones(self.n_edges, dtype=bool), (self.users, self.items))
+        return csr_array(entries, shape=(self.n_users, self.n_items))
+
     def require_snapshots(self) -> None:
         if self.windows is None:
             raise ImpossiblePairing("it needs snapshots, and the data has no times")
 
-    def require_groups(self, needed: Iterable[int] = range(3)) -> None:
-        if self.groups is None:
-            raise ImpossiblePairing("it needs item groups, and the data has neither times nor a groups file")
-        sizes = group_sizes(self.groups)
-        small = [GROUP_NAMES[group] for group in needed if sizes[GROUP_NAMES[group]] < MIN_GROUP_SIZE]
-        if small:
+    def require_item_groups(self) -> Grouping:
+        if self.item_groups is None:
             raise ImpossiblePairing(
-                f"it needs at least {MIN_GROUP_SIZE} items in each group that it uses, and "
-                f"{' and '.join(f'{name} has {sizes[name]}' for name in small)}. Try equal-count snapshots "
-                "(--set windows=equal-count) or a date window (--set start=DATE --set end=DATE)"
+                "it needs item groups, and the data has no times to label by. Give them with "
+                "--set item_groups=FILE|COLUMN"
             )
+        return self.item_groups
+
+    def require_groups(self) -> None:
+        """For a model that tells all the item groups apart."""
+        groups = self.require_item_groups()
+        if len(groups.usable) < 2:
+            raise _too_small(groups, [name for name in groups.names if name not in groups.usable])
+        if groups.protected:
+            self.require_protected()
+
+    def require_protected(self) -> None:
+        groups = _with_protected(self.require_item_groups())
+        if groups.usable_members(groups.protected) is None:
+            raise _too_small(groups, [str(groups.protected)])
+
+    def fair_sides(self, kind: str) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the edges on the two sides of the fairness loss."""
+        if kind == "degree":
+            if min(self.head.sum(), (~self.head).sum()) < MIN_GROUP_SIZE:
+                raise GroupTooSmall(
+                    f"degree fairness needs at least {MIN_GROUP_SIZE} head and tail items, and the head has "
+                    f"{self.head.sum()} of {self.n_items}. Change it with --set head_ratio=SHARE"
+                )
+            return self.head[self.items], ~self.head[self.items]
+        if kind == "users" and self.user_groups is None:
+            raise ImpossiblePairing("it needs user groups. Give them with --set user_groups=FILE|COLUMN")
+        by_user = self.user_groups if kind == "users" else None
+        groups = _with_protected(by_user or self.require_item_groups())
+        if (sides := groups.sides()) is None:
+            compared = [groups.protected, groups.reference] if groups.reference else groups.names
+            raise _too_small(groups, [name for name in compared if name and name not in groups.usable])
+        members = self.users if by_user else self.items
+        return sides[0][members], sides[1][members]
 
     def require_fair_groups(self, kind: str) -> None:
-        """Check the two sides of L_fair: `trend` (T2H and SfH) or `degree` (head and tail)."""
-        if kind == "trend":
-            self.require_groups([T2H, SFH])
-        elif min(self.head.sum(), (~self.head).sum()) < MIN_GROUP_SIZE:
-            raise ImpossiblePairing(
-                f"degree fairness needs at least {MIN_GROUP_SIZE} head and tail items, and the head has "
-                f"{self.head.sum()} of {self.n_items}. Change it with --set head_ratio=SHARE"
-            )
+        self.fair_sides(kind)
+
+
+def _with_protected(groups: Grouping) -> Grouping:
+    if groups.protected is None:
+        raise ImpossiblePairing(
+            f"it needs a protected {groups.side} group. Name one with --set protected=NAME, "
+            f"such as {groups.names[0]!r}"
+        )
+    return groups
+
+
+def _too_small(groups: Grouping, names: list[str]) -> GroupTooSmall:
+    sizes = " and ".join(f"{groups.title(name)} has {groups.sizes[name]}" for name in names[:3])
+    return GroupTooSmall(
+        f"it needs at least {MIN_GROUP_SIZE} {groups.side}s in each group that it uses, and "
+        f"{sizes or 'there is only one group'}. Try other groups (--set labeller=NAME or "
+        f"{groups.side}_groups=FILE|COLUMN), equal-count snapshots (--set windows=equal-count) or "
+        "a date window"
+    )

@@ -1,19 +1,38 @@
 """The training view: all that a ranking model sees, and the loss that it trains on."""
 
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from harness.data.groups import SFH, T2H
+from harness.data.grouping import Grouping
+from harness.errors import GroupTooSmall, ImpossiblePairing
+from harness.settings import Settings
 from harness.tasks.graph import Graph
+from harness.tasks.ranking.events import Batch, Events, Sequences
+from harness.tasks.ranking.features import Features
 from harness.tasks.ranking.negatives import NegativeSampler
 from harness.tasks.ranking.scorer import Pairs, Scorer
-from harness.tasks.ranking.settings import FairSettings
 from harness.tasks.ranking.training_data import TrainingData
+
+FairGroups = Literal["trend", "degree", "users"]
+
+
+class FairSettings(Settings):
+    """What `+fair` adds to a model's settings."""
+
+    fair_weight: float = Field(default=1.0, ge=0)
+    """The weight of the fairness loss against the link loss. The FairDGE paper weights the two equally."""
+    fair_groups: FairGroups = "trend"
+    """Whose losses are evened out: the protected item group's and its reference's, the head's and the
+    tail's by `degree`, or the protected `users`' and the others'."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +58,9 @@ class RankingView:
         device: torch.device | str = "cpu",
         fair: FairSettings | None = None,
         edge_order_seed: int | None = None,
+        features: Features | None = None,
     ) -> None:
-        self._data = data
+        self._data, self._features = data, features
         self.device, self.fair = torch.device(device), fair
         self.n_users, self.n_items, self.n_vertices = data.n_users, data.n_items, data.n_vertices
         self.n_snapshots = data.n_snapshots
@@ -73,10 +93,71 @@ class RankingView:
         ]
 
     @cached_property
+    def events(self) -> Events:
+        """The training events, oldest first."""
+        data, order = self._data, self._data.in_time_order
+        if data.times is None:
+            raise ImpossiblePairing("it needs the order of the events, and the data has no times")
+        users, items, times = (self._tensor(values[order]) for values in (data.users, data.items, data.times))
+        return Events.in_order(users, items, times, torch.from_numpy(self._ratings[order]).to(self.device))
+
+    @cached_property
+    def sequences(self) -> Sequences:
+        return Sequences(self.events, self.n_users)
+
+    @cached_property
+    def ratings(self) -> Tensor:
+        """The rating of each of `edges`; NaN where there is none."""
+        return self._in_edge_order(torch.tensor(self._ratings, device=self.device))
+
+    @cached_property
+    def user_ids(self) -> np.ndarray:
+        return self._data.user_ids.copy()
+
+    @cached_property
+    def item_ids(self) -> np.ndarray:
+        return self._data.item_ids.copy()
+
+    @cached_property
+    def item_groups(self) -> Grouping:
+        return copy.deepcopy(self._data.require_item_groups())
+
+    @cached_property
+    def user_groups(self) -> Grouping | None:
+        return copy.deepcopy(self._data.user_groups)
+
+    @cached_property
     def groups(self) -> Tensor:
-        """Each item's group: 0 FaT, 1 T2H, 2 SfH."""
-        self._data.require_groups([])
-        return self._tensor(np.asarray(self._data.groups))
+        """Each item's index in `item_groups.names`."""
+        return self._tensor(self.item_groups.codes)
+
+    @cached_property
+    def protected(self) -> Tensor:
+        """A mask of the protected items. It is empty in a period in which they are too few."""
+        members = self.item_groups.usable_members(self.item_groups.protected)
+        return self._tensor(np.zeros(self.n_items) if members is None else members).bool()
+
+    @cached_property
+    def expected_demand(self) -> Tensor | None:
+        """For each item group, the share of demand that the group of one period earlier went on to get."""
+        demand = self._data.expected_demand
+        return None if demand is None else torch.tensor(demand, dtype=torch.float32, device=self.device)
+
+    def user_features(self, *columns: str) -> Tensor:
+        """These columns of the user table as numbers, or all of them. One row a user."""
+        return self._feature_rows("user", self.user_ids, columns)
+
+    def item_features(self, *columns: str) -> Tensor:
+        return self._feature_rows("item", self.item_ids, columns)
+
+    def batches(self, size: int, negatives: int = 1) -> Iterator[Batch]:
+        """Every training event once, in a fresh order and with fresh negatives."""
+        data = self._data
+        users, items, edges = map(self._tensor, (data.users, data.items, data.in_time_order))
+        drawn = torch.stack([self._sampler.draw() for _ in range(negatives)], dim=1)
+        for positions in torch.randperm(data.n_edges, device=self.device).split(size):
+            chosen = edges[positions]
+            yield Batch(users[chosen], items[chosen], drawn[chosen], positions)
 
     def loss(self, scorer: Scorer | LinkScores) -> Tensor:
         """The link loss on fresh negatives, plus the fairness loss under `+fair`."""
@@ -96,19 +177,31 @@ class RankingView:
         return LinkScores(negatives, scorer.pairs(self.edges), scorer.pairs(negatives))
 
     def fairness_gap(self, scores: LinkScores, kind: str = "trend") -> Tensor:
-        """FairDGE's Eq. 10: the link loss of T2H against SfH items, or by `degree` of head against tail."""
+        """FairDGE's Eq. 10: how far the link loss of the protected group is from that of its reference."""
         if kind not in self._gap_weights:
-            self._data.require_fair_groups(kind)
-            head = self._tensor(self._data.head).bool()
-            sides = (self.groups == T2H, self.groups == SFH) if kind == "trend" else (head, ~head)
-            first, second = (side[self.edges.items].float() for side in sides)
-            self._gap_weights[kind] = first / first.sum() - second / second.sum()
+            try:
+                first, second = (self._tensor(side).float() for side in self._data.fair_sides(kind))
+                self._gap_weights[kind] = self._in_edge_order(first / first.sum() - second / second.sum())
+            except GroupTooSmall:  # It drops out of this period.
+                self._gap_weights[kind] = torch.zeros(self._data.n_edges, device=self.device)
         return (scores.edge_losses * self._gap_weights[kind]).sum().abs()
 
     @cached_property
     def _sampler(self) -> NegativeSampler:
         users, items = self._tensor(self._data.users), self._tensor(self._data.items)
         return NegativeSampler(users, items, self.n_users, self.n_items)
+
+    @cached_property
+    def _ratings(self) -> np.ndarray:
+        ratings = self._data.ratings
+        return np.full(self._data.n_edges, np.nan, np.float32) if ratings is None else ratings
+
+    def _feature_rows(self, side: str, ids: np.ndarray, columns: tuple[str, ...]) -> Tensor:
+        if self._features is None:
+            raise ValueError("Side tables are read only for a class that sets needs_features = True")
+        if (table := self._features.users if side == "user" else self._features.items) is None:
+            raise ImpossiblePairing(f"it needs {side} features, and there is no {side} table that gives any")
+        return torch.from_numpy(table.rows(ids, columns)).to(self.device)
 
     def _pairs(self, users: Tensor, items: Tensor) -> Pairs:
         return Pairs(users, self._in_edge_order(items), self.n_users, self.n_items)

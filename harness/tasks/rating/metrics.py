@@ -1,93 +1,121 @@
-"""Accuracy, AUROC and the equalised-odds gap, on NumPy arrays.
+"""The built-in rating metrics, and what they get."""
 
-Most are computed from tallies, whose last two axes are (ACTUAL, PREDICTED, HITS) and the class.
-Tallies add up, so those of users give those of any grouping or resample of the users.
-"""
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-ACTUAL, PREDICTED, HITS = range(3)
-SHUFFLES = 200
-_CELLS_PER_BLOCK = 500_000
+from harness.data.grouping import Grouping
+from harness.tasks.metric import Direction, Metric, Run
+from harness.tasks.rating import tallies
+from harness.tasks.rating.training_data import class_name
 
-
-def tally(
-    owners: np.ndarray, n_owners: int, labels: np.ndarray, predictions: np.ndarray, n_classes: int
-) -> np.ndarray:
-    """The tallies of each owner of the events, be it a user or a group."""
-    actual, predicted = owners * n_classes + labels, owners * n_classes + predictions
-    counts = [
-        np.bincount(cells, minlength=n_owners * n_classes).reshape(n_owners, n_classes)
-        for cells in (actual, predicted, actual[labels == predictions])
-    ]
-    return np.stack(counts, axis=1).astype(np.float64)
+PROBABILITY = "probability_"
+"""With a rating value, the name of a column of the details."""
+FLOOR_SHUFFLES = 200
 
 
-def group_tallies(by_user: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each group's tallies under each row of `weights`, which says how often every user counts."""
-    members = [groups == group for group in np.unique(groups)]
-    return np.stack([np.tensordot(weights[:, each], by_user[each], axes=1) for each in members], axis=1)
+@dataclass(frozen=True)
+class Predictions:
+    user_ids: np.ndarray
+    user_groups: Grouping
+    """Both have one entry for each evaluated user."""
+    rows: np.ndarray
+    """Each rating's user, as a place in `user_ids`."""
+    labels: np.ndarray
+    """Each rating's place in `classes`."""
+    probabilities: np.ndarray
+    """Ratings by classes."""
+    classes: np.ndarray
+    seed: int = 0
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+    @cached_property
+    def by_user(self) -> np.ndarray:
+        return tallies.tally(self.rows, len(self.user_ids), self.labels, self.predicted, len(self.classes))
+
+    def by_group(self, weights: np.ndarray) -> np.ndarray:
+        return tallies.group_tallies(self.by_user, self.user_groups.codes, weights)
+
+    def table(self) -> pd.DataFrame:
+        """One row a rating."""
+        columns = {
+            "user": self.user_ids[self.rows],
+            "group": np.array(self.user_groups.names, dtype=object)[self.user_groups.codes[self.rows]],
+            "rating": self.classes[self.labels],
+            "predicted": self.classes[self.predicted],
+        }
+        names = [PROBABILITY + class_name(rating) for rating in self.classes]
+        return pd.DataFrame(columns | dict(zip(names, self.probabilities.T, strict=True)))
 
 
-def accuracy(by_group: np.ndarray) -> np.ndarray:
-    totals = by_group.sum(axis=(-3, -1))
-    return _share(totals[..., HITS], totals[..., ACTUAL])
+class RatingMetric(Metric):
+    task = "rating"
+    heading = ""
+    direction: Direction | None = "maximize"
+
+    @property
+    def title(self) -> str:
+        return self.heading or self.name
 
 
-def rates(tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The true-positive and true-negative rate of each class; NaN where there is no such event."""
-    actual, predicted, hits = np.moveaxis(tallies, -2, 0)
-    others = actual.sum(axis=-1, keepdims=True) - actual
-    return _share(hits, actual), _share(others - (predicted - hits), others)
+class Accuracy(RatingMetric):
+    """The share of ratings whose most probable class is right."""
+
+    heading = "Accuracy"
+
+    def statistics(self, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+        return tallies.accuracy(predictions.by_group(weights))
 
 
-def eo_gap(by_group: np.ndarray) -> np.ndarray:
-    """SP-AD's Eq. 2 for the two groups that are furthest apart. An undefined rate adds nothing."""
-    both = np.stack(rates(by_group))
-    largest = np.zeros(by_group.shape[:-3])
-    for group in range(1, by_group.shape[-3]):
-        gaps = np.nansum(np.abs(both[..., :group, :] - both[..., group, None, :]), axis=0)
-        largest = np.maximum(largest, gaps.max(axis=(-2, -1)))
-    return largest
+class AUROC(RatingMetric):
+    """How well the probabilities tell each rating value from the rest; 0.5 is chance."""
+
+    heading = "AUROC"
+
+    def statistics(self, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+        return tallies.auroc(predictions.probabilities, predictions.labels, predictions.rows, weights)
 
 
-def eo_gap_floor(by_user: np.ndarray, groups: np.ndarray, seed: int) -> float:
-    """The mean gap when the groups are dealt out to the users at random."""
-    random = np.random.default_rng(seed)
-    starts = np.unique(np.sort(groups), return_index=True)[1]
-    shuffled = [np.add.reduceat(random.permutation(by_user), starts) for _ in range(SHUFFLES)]
-    return float(eo_gap(np.stack(shuffled)).mean())
+class EqualisedOddsGap(RatingMetric):
+    """The user groups' gap in true-positive rate plus that in true-negative rate, for the rating value where
+    it is largest."""
+
+    name, heading, direction, has_null = "eo_gap", "EO gap", "minimize", True
+
+    def statistics(self, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+        return tallies.eo_gap(predictions.by_group(weights))
+
+    def shuffled(self, run: Run, seed: int, count: int) -> np.ndarray:
+        (predictions,) = run.periods
+        return tallies.shuffled_gaps(predictions.by_user, predictions.user_groups.codes, seed, count)
 
 
-def auroc(
-    probabilities: np.ndarray, labels: np.ndarray, users: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """One class against the rest, under each row of user weights, averaged over the classes that occur."""
-    areas = np.stack(
-        [_area(scores, labels == label, users, weights) for label, scores in enumerate(probabilities.T)]
-    )
-    # Python's sum adds in one order, however many rows of weights there are.
-    return _share(np.asarray(sum(np.nan_to_num(areas))), np.isfinite(areas).sum(axis=0))
+class MeanShuffledGap(RatingMetric):
+    """The mean EO gap with the groups shuffled among the users. Single shuffles lie far to either side."""
+
+    name, heading, direction, is_testable = "eo_gap_floor", "Shuffled gap", None, False
+
+    def resampled(self, run: Run, weights: np.ndarray) -> np.ndarray:
+        return np.array([EqualisedOddsGap().shuffled(run, run.periods[0].seed, FLOOR_SHUFFLES).mean()])
 
 
-def _area(scores: np.ndarray, is_positive: np.ndarray, users: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted share of (positive, negative) pairs in the right order, with ties as half."""
-    order = np.argsort(scores)
-    positives, negatives = order[is_positive[order]], order[~is_positive[order]]
-    below = np.searchsorted(scores[negatives], scores[positives], side="left")
-    not_above = np.searchsorted(scores[negatives], scores[positives], side="right")
-    positive_users, negative_users = users[positives], users[negatives]
-    areas = []
-    step = max(1, _CELLS_PER_BLOCK // len(scores))
-    for start in range(0, len(weights), step):
-        block = weights[start : start + step]
-        passed = np.zeros((len(block), len(negatives) + 1))
-        np.cumsum(block.take(negative_users, axis=1), axis=1, out=passed[:, 1:])
-        counts = block.take(positive_users, axis=1)
-        wins = (counts * (passed.take(below, axis=1) + passed.take(not_above, axis=1))).sum(axis=1) / 2
-        areas.append(_share(wins, counts.sum(axis=1) * passed[:, -1]))
-    return np.concatenate(areas)
+class Rate(RatingMetric):
+    """A true-positive or true-negative rate behind the EO gap."""
 
+    KINDS = ("tpr", "tnr")
+    direction, is_testable = None, False
 
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return part / np.where(whole > 0, whole, np.nan)
+    def __init__(self, kind: str, group: str, label: str, rating: str) -> None:
+        self.name, self.kind, self.group, self.rating = f"{kind}/{label}/{rating}", kind, group, rating
+
+    def statistics(self, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+        members = predictions.user_groups.members(self.group)
+        rates = tallies.rates(np.tensordot(weights[:, members], predictions.by_user[members], axes=1))
+        return rates[self.KINDS.index(self.kind)][
+            :, list(map(class_name, predictions.classes)).index(self.rating)
+        ]

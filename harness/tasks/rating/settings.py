@@ -2,10 +2,11 @@
 
 from pydantic import Field
 
-from harness.settings import Settings
+from harness.data.spec import TableSettings
+from harness.settings import ClassName
 
 
-class RatingSettings(Settings):
+class RatingSettings(TableSettings):
     split_seed: int = Field(default=0, ge=0, lt=2**32)
     """Draws the split, and the shuffles behind `eo_gap_floor`."""
     attribute: str = Field(default="gender", min_length=1)
@@ -15,9 +16,6 @@ class RatingSettings(Settings):
     accuracy_floor: float | None = Field(default=None, ge=0, le=1)
     """The validation accuracy that an epoch must exceed to be selected. The default is the paper's 0.40
     on MovieLens-100K, and elsewhere 0.06 above the commonest rating's share of the training set."""
-    user_table: str | None = None
-    """The path of the user table. The default is the one beside the log."""
-    item_table: str | None = None
-    """The path of the item table. The default is the one beside the log."""
-    table_encoding: str | None = None
-    """The text encoding of those tables, when it is not UTF-8."""
+    select: ClassName | None = None
+    """The metric that chooses the best epoch and tuning trials. By default the best epoch is the fairest
+    one above the accuracy floor, and tuning is for accuracy."""

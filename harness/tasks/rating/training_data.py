@@ -1,6 +1,7 @@
-"""The arrays that a rating model may see."""
+"""The arrays that a rating model may see, and those that it is judged by."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,6 +16,11 @@ class Ratings:
     users: np.ndarray
     items: np.ndarray
     labels: np.ndarray
+
+    @cached_property
+    def raters(self) -> tuple[np.ndarray, np.ndarray]:
+        """The users who occur, and each event's place among them."""
+        return np.unique(self.users, return_inverse=True)
 
 
 @dataclass(frozen=True)
@@ -46,3 +52,21 @@ class TrainingData:
 
     def require_snapshots(self) -> None:
         raise ImpossiblePairing("The rating task has no snapshots.")
+
+
+@dataclass(frozen=True)
+class Period:
+    training: TrainingData
+    valid: Ratings
+    test: Ratings
+    user_ids: np.ndarray
+    item_ids: np.ndarray
+    classes: np.ndarray
+    """The rating values, in rising order."""
+    group_names: tuple[str, ...]
+    split_seed: int
+
+
+def class_name(rating: float) -> str:
+    """`4` or `4.5`."""
+    return np.format_float_positional(rating + 0.0, trim="-")

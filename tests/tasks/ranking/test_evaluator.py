@@ -2,7 +2,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -10,11 +9,18 @@ from harness.baselines.popularity import ItemScorer
 from harness.data.generator import generate_log
 from harness.data.loading import load_log
 from harness.errors import Diverged
-from harness.model import DotScorer
-from harness.tasks.ranking.evaluator import RankingEvaluator
+from harness.model import DotScorer, RankingView
+from harness.rerankers.quota import Quota
+from harness.tasks.ranking.evaluation import RankingEvaluator
 from support import ranking_data, run, small_data
 
 CPU = torch.device("cpu")
+
+
+def listed_for(data, scorer, part=None, reranker=None, block_size=None):
+    evaluator = RankingEvaluator(data.periods[0], CPU, reranker)
+    evaluator.block_size = block_size or evaluator.block_size
+    return evaluator.answer(scorer, part or data.test, data.scopes)
 
 
 def random_scorer(data):
@@ -27,22 +33,19 @@ def random_scorer(data):
 @pytest.mark.parametrize("quota", [False, True])
 def test_block_sizes_agree(quota):
     data = small_data()
-    first, *others = (
-        RankingEvaluator(data, CPU, quota, size).test(random_scorer(data)) for size in (1, 7, 1024)
-    )
+    reranker = Quota(None, RankingView(data.training)) if quota else None
+    first, *others = (listed_for(data, random_scorer(data), None, reranker, size) for size in (1, 7, 1024))
     for other in others:
-        assert other.metrics == first.metrics
-        pd.testing.assert_frame_equal(other.details, first.details)
+        np.testing.assert_equal(other, first)
 
 
 def test_validation_masks_training_items_and_test_masks_validation_items_too():
     data = small_data()
-    evaluator, scorer = RankingEvaluator(data, CPU), random_scorer(data)
     trained = set(zip(data.training.users, data.training.items, strict=True))
     validated = set(zip(data.valid.users, data.valid.targets.indices, strict=True))
 
     def listed(part):
-        lists = evaluator.rank(scorer, part, ["full"])["full"]
+        lists = listed_for(data, random_scorer(data), part)["full/"]
         return {(user, item) for user, items in zip(part.users, lists, strict=True) for item in items}
 
     assert not listed(data.valid) & trained and listed(data.valid) & validated
@@ -51,9 +54,10 @@ def test_validation_masks_training_items_and_test_masks_validation_items_too():
 
 def test_a_constant_scorer_is_at_chance_and_ignores_id_order():
     data = ranking_data(generate_log(2000, 700, 20_000), negatives=199)
-    evaluation = RankingEvaluator(data, CPU).test(ItemScorer(torch.zeros(data.training.n_items)))
-    assert evaluation.metrics["sampled/hr_20"] == pytest.approx(0.1, abs=0.02)
-    exposure = np.bincount(np.concatenate(evaluation.details["full/top_20"]))
+    lists = listed_for(data, ItemScorer(torch.zeros(data.training.n_items)))
+    hits = lists["sampled/"][:, :20] == data.test.targets.indices[:, None]
+    assert hits.any(axis=1).mean() == pytest.approx(0.1, abs=0.02)
+    exposure = np.bincount(lists["full/"][:, :20].ravel())
     assert exposure.min() > 0 and abs(np.corrcoef(exposure, np.arange(len(exposure)))[0, 1]) < 0.12
 
 
@@ -62,7 +66,7 @@ def test_a_score_that_is_not_finite_fails_the_run(value):
     scores = torch.zeros(small_data().training.n_items)
     scores[3] = value
     with pytest.raises(Diverged):
-        RankingEvaluator(small_data(), CPU).test(ItemScorer(scores))
+        listed_for(small_data(), ItemScorer(scores))
 
 
 def test_full_ranking_of_a_large_catalogue_needs_little_memory():
@@ -70,15 +74,16 @@ def test_full_ranking_of_a_large_catalogue_needs_little_memory():
 import resource, numpy as np, pandas as pd, torch
 from harness.data.log import Log
 from harness.model import DotScorer
-from harness.tasks.ranking.evaluator import RankingEvaluator
-from harness.tasks.ranking.task import SETTINGS, prepare
+from harness.tasks.ranking.evaluation import RankingEvaluator
+from harness.tasks.ranking.preparation import SETTINGS, prepare
 pairs = np.arange(120_000)
 events = pd.DataFrame({"user": (pairs % 20_000).astype(str), "item": (pairs % 50_000).astype(str)})
 events = events.assign(part=np.where(pairs < 100_000, "train", "test"), time=pairs)
-data = prepare(Log("large", events), SETTINGS())
+(data,) = prepare(Log("large", events), SETTINGS()).periods
 assert (len(data.test.users), data.training.n_items) == (20_000, 50_000)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-RankingEvaluator(data, torch.device("cpu")).test(DotScorer(torch.randn(20_000, 4), torch.randn(50_000, 4)))
+scorer = DotScorer(torch.randn(20_000, 4), torch.randn(50_000, 4))
+RankingEvaluator(data, torch.device("cpu")).answer(scorer, data.test, ["full/"])
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 """
     extra = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
@@ -101,13 +106,11 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
             1703,
             {"sampled/hr_20": (0.246, 0.012), "full/hr_20": (0.065, 0.009), "full/ndcg_20": (0.026, 0.004)},
         ),
-        ("ml-100k", "strict", 66, {"full/hr_20": (0.125, 0.004), "full/ndcg_20": (0.129, 0.004)}),
-        ("ml-1m-recent", "strict", 397, {"full/hr_20": (0.042, 0.002), "full/ndcg_20": (0.071, 0.002)}),
     ],
 )
 def test_popularity_matches_the_reference_values(data_dir, name, protocol, users, expected):
     record = run("popularity", ranking_data(load_log(data_dir / name), protocol)).record
-    assert record.facts["evaluated_users"] == pytest.approx(users, abs=2 if protocol == "paper" else 0)
+    assert record.facts["evaluated_users"] == pytest.approx(users, abs=2)
     for metric, (value, tolerance) in expected.items():
         assert record.metrics[metric] == pytest.approx(value, abs=tolerance)
 

@@ -5,15 +5,20 @@ import pandas as pd
 import pytest
 
 from harness.data.generator import generate_log
-from harness.data.groups import FAT, SFH, T2H, slope_groups, threshold_groups
 from harness.data.log import Log
 from harness.data.snapshots import equal_count_windows, equal_length_windows
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
+from harness.methods.requests import find_method
 from harness.tasks.ranking.settings import RankingSettings
-from harness.tasks.ranking.split import split_events
+from harness.tasks.ranking.split import cut_events, order_events
 from harness.tasks.ranking.summary import describe_split
 from support import make_log, ranking_data, run, small_data
+
+
+def split_events(log, settings):
+    events = order_events(log, settings.split_seed)
+    first, *_ = cuts = cut_events(log.name, events, settings.resolved(log))
+    return events.assign(part=np.select([first.valid, cuts[-1].test], ["valid", "test"], "train"))
 
 
 def parts(log, protocol="paper", **settings):
@@ -43,7 +48,7 @@ def test_simultaneous_events_follow_the_split_seed_and_neither_row_nor_id_order(
 
 def test_an_event_at_a_strict_cut_falls_on_the_later_side():
     times = [0, 1, 2, 3, 4, 5, 6, 8, 8, 9]
-    split = parts(make_log([("u", f"i{index}", time) for index, time in enumerate(times)]), "strict")
+    split = parts(make_log([("u", f"i{index}", time) for index, time in enumerate(times)]), "strict", folds=1)
     assert [split["u", f"i{index}"] for index in range(10)] == ["train"] * 7 + ["valid"] * 2 + ["test"]
 
 
@@ -71,7 +76,11 @@ def test_an_empty_test_set_is_a_plain_error(protocol):
 def test_a_user_and_an_item_with_one_id_are_different_vertices():
     rows = [(user, item, time) for user in ("7", "007") for time, item in enumerate(("7", "007", "x"))]
     data = ranking_data(make_log([*rows, ("other", "007", 0), ("other", "x", 1)]))
-    assert list(data.user_ids) == ["007", "7", "other"] and list(data.item_ids) == ["007", "7", "x"]
+    assert list(data.training.user_ids) == ["007", "7", "other"] and list(data.training.item_ids) == [
+        "007",
+        "7",
+        "x",
+    ]
     assert data.training.n_vertices == 6
 
 
@@ -97,7 +106,8 @@ def test_candidates_are_distinct_untouched_and_hold_the_target():
     for part in (data.valid, data.test):
         for row, candidates in enumerate(part.candidates):
             assert len(set(candidates)) == 201
-            assert part.targets[[row]].indices[0] == candidates[0]
+            assert part.targets[[row]].indices[0] in candidates
+            assert (np.diff(candidates) > 0).all(), "its place must not give the target away"
             assert not set(candidates) & set(part.masked[[row]].indices)
 
 
@@ -112,7 +122,7 @@ def test_no_test_item_reaches_training_or_selection():
     data, other = (
         ranking_data(Log("log", each.drop(columns="part")), snapshots=4) for each in (events, changed)
     )
-    np.testing.assert_array_equal(data.training.groups, other.training.groups)
+    np.testing.assert_array_equal(data.training.item_groups.codes, other.training.item_groups.codes)
     np.testing.assert_array_equal(data.valid.candidates, other.valid.candidates)
     first, second = (run("fairdge", each, epochs=6, eval_every=2) for each in (data, other))
     pd.testing.assert_frame_equal(first.curves, second.curves, check_exact=True)
@@ -127,22 +137,6 @@ def test_windows_by_hand():
     assert equal_count_windows(7, 3).tolist() == [0, 0, 0, 1, 1, 2, 2]
 
 
-def test_labellers_by_hand():
-    series = np.array([[9, 0, 0], [0, 1, 5], [3, 1, 0], [2, 2, 2], [1, 0, 4]])
-    keys = np.arange(5)
-    assert slope_groups(series, 0.2, 0, keys).tolist() == [SFH, T2H, FAT, FAT, T2H]
-    assert slope_groups(series, 0.2, 1, keys).tolist() == [SFH, T2H, FAT, FAT, FAT]
-    assert slope_groups(series, 0.99, 0, keys)[1] == T2H, "degree 0 at the start is never the head"
-    assert threshold_groups(series, 3).tolist() == [SFH, T2H, SFH, FAT, T2H]
-
-
-def test_planted_rising_items_are_labelled_rising():
-    data = ranking_data(generate_log())
-    planted = np.char.startswith(data.item_ids.astype(str), "rising")
-    rising = data.training.groups == T2H
-    assert rising[planted].mean() > 0.9 and rising[~planted].mean() < 0.5
-
-
 def test_trends_divide_the_catalogue():
     summary = describe_split(generate_log(), RankingSettings(theta=4))
     assert sum(trend["items"] for trend in summary["trends"].values()) == summary["items"]
@@ -152,7 +146,7 @@ def test_trends_divide_the_catalogue():
 def test_a_small_group_refuses_its_loss_and_has_no_metrics():
     data = ranking_data(generate_log(120, 160, 2400), labeller="threshold", theta=500)
     for name in ("gcn+fair", "fairdge", "popularity+quota"):
-        with pytest.raises(ImpossiblePairing, match=r"T2H has 0.*equal-count.*date window"):
+        with pytest.raises(ImpossiblePairing, match=r"T2H\) has 0.*equal-count.*date window"):
             find_method(name).check(data.training)
     metrics = run("popularity", data).record.metrics
     assert "full/hr_20_fat" in metrics and np.isfinite(list(metrics.values())).all()

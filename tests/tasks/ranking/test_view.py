@@ -1,26 +1,27 @@
 import gc
-from dataclasses import replace
+from dataclasses import astuple, replace
 from types import FunctionType, ModuleType
 
 import numpy as np
+import pytest
 import torch
 from scipy.stats import chisquare
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from harness.data.groups import SFH, T2H
+import harness
+from harness.data.labellers import HEAD, RISING
 from harness.data.log import Log
+from harness.errors import InputError
 from harness.model import DotScorer
+from harness.tasks.base import Prepared
 from harness.tasks.ranking.heldout import HeldOut
-from harness.tasks.ranking.prepared import RankingData
-from harness.tasks.ranking.settings import FairSettings
-from harness.tasks.ranking.training_data import TrainingData
-from harness.tasks.ranking.view import RankingView
-from support import build_model, small_data
+from harness.tasks.ranking.view import FairSettings, RankingView
+from support import build_model, graph_data, make_log, ranking_data, small_data, small_log
 
 
 def test_negatives_are_uniform_over_the_users_other_items():
     users, items = np.array([0, 0, 0, 1, 1, 1, 1, 1]), np.array([0, 2, 5, 0, 1, 2, 3, 4])
-    view = RankingView(TrainingData(2, 6, users, items, None, 0, False, None, np.zeros(6, bool)))
+    view = RankingView(graph_data(2, 6, users, items))
     torch.manual_seed(0)
     drawn = torch.stack([view.draw_negatives().items for _ in range(1000)])
     counts = drawn[:, :3].flatten().bincount(minlength=6)
@@ -41,7 +42,7 @@ def test_the_loss_is_cross_entropy_plus_the_weighted_gap():
         return binary_cross_entropy_with_logits(logits, (torch.arange(len(logits)) < len(rows)).float())
 
     group = view.groups[view.edges.items]
-    expected = link_loss(group >= 0) + 3 * (link_loss(group == T2H) - link_loss(group == SFH)).abs()
+    expected = link_loss(group >= 0) + 3 * (link_loss(group == RISING) - link_loss(group == HEAD)).abs()
     torch.testing.assert_close(view.loss(scores), expected)
 
     degrees = view.edges.items.bincount()
@@ -89,13 +90,99 @@ def test_shuffled_edges_keep_their_negatives_and_windows():
 def test_nothing_held_out_is_reachable_and_writes_do_not_reach_shared_data():
     training = small_data().training
     model = build_model("fairdge")
-    seen, pending = set(), [model.view]
+    view = model.view
+    view.item_ids[0], view.item_groups.codes[:], view.sequences.events.times[:], view.events.items[:] = (
+        "x",
+        0,
+        0,
+        0,
+    )
+    assert training.item_ids[0] != "x" and training.item_groups.codes.any() and training.times.all()
+    seen, pending = set(), [view]
     while pending:
         value = pending.pop()
         if id(value) not in seen and not isinstance(value, type | ModuleType | FunctionType):
             seen.add(id(value))
-            assert not isinstance(value, HeldOut | RankingData | Log)
+            assert not isinstance(value, HeldOut | Prepared | Log)
             pending += gc.get_referents(value)
     assert id(training) in seen
     model.view.edges.items.zero_()
     assert training.items.any()
+
+
+def test_events_and_sequences_are_the_training_events_in_time_order():
+    day = 86_400 * 10**9
+    rows = [
+        ("b", "x", 3),
+        ("a", "z", 1),
+        ("a", "x", 2),
+        ("b", "y", 0),
+        ("c", "y", 3),
+        ("a", "y", 8),
+        ("a", "w", 9),
+    ]
+    log = make_log([(user, item, 1_700_000_000 * 10**9 + time * day + time) for user, item, time in rows])
+    log.events["rating"] = [1, 2, 3, 4, 5, 1, 1]
+    log.events["part"] = ["train"] * 5 + ["valid", "test"]
+    log.events.loc[6, ["user", "item"]] = ["c", "x"]
+    view = RankingView(ranking_data(log).training)
+    events = view.events
+    assert list(zip(view.user_ids[events.users], view.item_ids[events.items], strict=True))[:3] == [
+        ("b", "y"),
+        ("a", "z"),
+        ("a", "x"),
+    ]
+    assert (events.times - events.times[0]).tolist() == [0, day + 1, 2 * day + 2, 3 * day + 3, 3 * day + 3]
+    assert events.ratings[:3].tolist() == [4, 2, 3] and view.ratings.tolist() == [3, 2, 1, 4, 5]
+    assert events.days.tolist() == [3, 2, 1, 0, 0] and events.ages.tolist() == pytest.approx(
+        [0.8, 0.6, 0.4, 0, 0]
+    )
+    assert view.item_ids[view.sequences[0].items].tolist() == ["z", "x"]
+    assert view.sequences.latest(3).tolist() == [[-1, 2, 0], [-1, 1, 0], [-1, -1, 1]]
+    assert view.sequences.latest(1).tolist() == [[0], [0], [1]]
+
+
+def test_batches_hold_every_event_once_with_true_negatives():
+    training = small_data().training
+    view = RankingView(training)
+    batches = list(view.batches(500, negatives=3))
+    users, items, negatives, positions = (
+        torch.cat(parts) for parts in zip(*map(astuple, batches), strict=True)
+    )
+    assert [len(each.users) for each in batches[:-1]] == [500] * (training.n_edges // 500)
+    assert sorted(positions.tolist()) == list(range(training.n_edges)) != positions.tolist()
+    assert torch.equal(view.events.users[positions], users) and torch.equal(
+        view.events.items[positions], items
+    )
+    assert negatives.shape[1] == 3 and not training.matrix.toarray()[users[:, None], negatives].any()
+
+
+def test_features_follow_the_ids_whatever_the_tables_order(tmp_path):
+    log = make_log(
+        [
+            (f"u{user}", item, time)
+            for user in range(3)
+            for time, item in enumerate(np.roll(list("abcd"), user))
+        ]
+    )
+    log.events.to_csv(tmp_path / "log.csv", index=False)
+    (tmp_path / "items.csv").write_text("item,price,genres,title\nc,3,x|y,C\nunsold,5,y,U\na,1,x,A\n")
+    view = harness.load_split(tmp_path / "log.csv", protocol="paper").view()
+    assert view.item_ids.tolist() == ["a", "b", "c", "d"]
+    assert view.item_features("genres").tolist() == [[1, 0], [0, 0], [1, 1], [0, 0]]
+    assert view.item_features()[:, 0].tolist() == pytest.approx([-(1.5**0.5), 0, 0, 0])
+    with pytest.raises(InputError, match="Did you mean 'price'"):
+        view.item_features("prize")
+    with pytest.raises(InputError, match="no user table"):
+        view.user_features()
+    with pytest.raises(ValueError, match="needs_features"):
+        RankingView(small_data().training).item_features()
+
+
+def test_fair_can_even_out_user_groups():
+    data = ranking_data(small_log(), user_groups="gender")
+    view = RankingView(data.training)
+    scores = view.score_links(DotScorer(torch.randn(view.n_users, 4), torch.randn(view.n_items, 4)))
+    is_woman = torch.tensor(view.user_groups.members("F"))[view.edges.users]
+    expected = (scores.edge_losses[is_woman].mean() - scores.edge_losses[~is_woman].mean()).abs()
+    torch.testing.assert_close(view.fairness_gap(scores, "users"), expected)

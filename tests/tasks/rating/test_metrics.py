@@ -5,7 +5,7 @@ import pytest
 from fairlearn.metrics import MetricFrame, true_negative_rate, true_positive_rate
 from sklearn.metrics import roc_auc_score
 
-from harness.tasks.rating import metrics
+from harness.tasks.rating import tallies as metrics
 
 
 def tallies(owners, labels, predictions, classes=3):
@@ -78,11 +78,11 @@ def test_the_floor_approaches_the_mean_over_every_assignment_of_users():
         for dealt in set(permutations(groups))
     ]
     by_user = tallies(users, labels, predictions)
-    floor = metrics.eo_gap_floor(by_user, groups, seed=0)
-    assert floor == pytest.approx(np.mean(gaps), abs=3 * np.std(gaps) / metrics.SHUFFLES**0.5)
+    floor = metrics.shuffled_gaps(by_user, groups, 0, 200).mean()
+    assert floor == pytest.approx(np.mean(gaps), abs=3 * np.std(gaps) / 200**0.5)
     assert (
         floor
-        == metrics.eo_gap_floor(by_user, groups, seed=0)
-        != metrics.eo_gap_floor(by_user, groups, seed=1)
+        == metrics.shuffled_gaps(by_user, groups, 0, 200).mean()
+        != metrics.shuffled_gaps(by_user, groups, 1, 200).mean()
     )
     assert floor < metrics.eo_gap(tallies(groups[users], labels, predictions)) / 2

@@ -9,21 +9,23 @@ from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
 from harness.baselines.majority import ConstantScorer
 from harness.data.generator import generate_log
 from harness.data.log import Log
-from harness.data.rating_generator import plant_ratings
+from harness.data.rating_generator import plant_ratings, planted_table
 from harness.errors import Diverged
-from harness.methods.method import find_method
-from harness.tasks.rating.evaluator import RatingEvaluator
-from harness.tasks.rating.prepared import prepare
+from harness.methods.requests import find_method
+from harness.results.dataset import Dataset
+from harness.tasks.rating.evaluation import RatingEvaluator
+from harness.tasks.rating.preparation import prepare
 from harness.tasks.rating.settings import RatingSettings
-from harness.trials.trial import Dataset, Trial, run_trial
-from support import run
+from harness.trials.direct import run_trial
+from harness.trials.trial import Trial
+from support import rating_data, run
 
 LOG = generate_log(60, 100, 1200)
 QUICK = {"epochs": 30, "lr": 0.02}
 
 
 def data_with(**settings):
-    return prepare(LOG, RatingSettings(**settings))
+    return rating_data(LOG, **settings)
 
 
 def test_majority_predicts_the_commonest_training_rating():
@@ -38,7 +40,7 @@ def test_majority_predicts_the_commonest_training_rating():
 def test_kept_predictions_give_the_metrics_in_scikit_learn():
     result = run_trial(Trial(Dataset("test", data_with()), find_method("ep", QUICK), keep_outputs=True))
     table, metrics = result.outputs["predictions"], result.record.metrics
-    assert len(table.merge(plant_ratings(LOG)[0].events, on=["user", "item", "rating"])) == len(table) == 240
+    assert len(table.merge(plant_ratings(LOG).events, on=["user", "item", "rating"])) == len(table) == 240
     assert metrics["accuracy"] == pytest.approx(accuracy_score(table["rating"], table["predicted"]))
     probabilities = table.filter(like="probability_")
     assert metrics["auroc"] == pytest.approx(roc_auc_score(table["rating"], probabilities, multi_class="ovr"))
@@ -66,9 +68,9 @@ def test_a_run_in_which_no_epoch_qualifies_has_only_final_metrics():
 
 
 def test_test_events_change_neither_training_nor_selection(tmp_path):
-    log, users, items = plant_ratings(LOG)
-    users.cells.to_csv(tmp_path / "users.csv")
-    items.cells.to_csv(tmp_path / "items.csv")
+    log = plant_ratings(LOG)
+    for side in ("user", "item"):
+        planted_table(LOG, side).to_csv(tmp_path / f"{side}s.csv")
     events = log.events.assign(part=np.where(np.arange(1200) % 5, "train", "test"))
     changed, is_test = events.copy(), events["part"] == "test"
     changed.loc[is_test, "rating"] = 6 - events.loc[is_test, "rating"]
@@ -98,8 +100,9 @@ def test_a_missing_class_is_stated_and_group_names_become_safe_metric_names(tmp_
 
 
 def test_bad_logits_fail_the_run():
-    evaluator = RatingEvaluator(data_with(), torch.device("cpu"))
+    period = data_with().periods[0]
+    evaluator = RatingEvaluator(period, torch.device("cpu"))
     with pytest.raises(Diverged):
-        evaluator.track(ConstantScorer(torch.tensor([0, 0, 0, 0, torch.nan])))
+        evaluator.answer(ConstantScorer(torch.tensor([0, 0, 0, 0, torch.nan])), period.valid, [""])
     with pytest.raises(ValueError, match="pairs by classes"):
-        evaluator.track(ConstantScorer(torch.zeros(4)))
+        evaluator.answer(ConstantScorer(torch.zeros(4)), period.valid, [""])

@@ -1,0 +1,71 @@
+"""Write a split as CSV files, so that a baseline can be trained elsewhere."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness.data.loading import load_log
+from harness.errors import InputError
+from harness.tasks.ranking.heldout import PADDING, Period
+from harness.tasks.ranking.preparation import prepare
+from harness.tasks.ranking.settings import RankingSettings, separate_reading
+
+
+def export_split(
+    dataset: Any, to: str | Path, *, protocol: str | None = None, settings: Mapping[str, Any] | None = None
+) -> list[Path]:
+    """Returns the files. With rolling periods there is a folder for each fit."""
+    folder = Path(to).expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(
+            f"{folder} is not an empty folder. Name a new one with --to, so that nothing is lost."
+        )
+    reading, split = separate_reading({**(settings or {}), **({"protocol": protocol} if protocol else {})})
+    log = load_log(dataset, reading)
+    prepared = prepare(log, RankingSettings.parse(split, "the split"))
+    about = {"dataset": log.name, "fingerprint": prepared.fingerprint, "protocol": prepared.protocol}
+    events = log.events.drop(columns="part", errors="ignore")
+    if log.has_times and not (events["time"] % 10**9).any():
+        events["time"] //= 10**9
+    files = []
+    try:
+        for number, period in enumerate(prepared.periods):
+            own = (
+                folder
+                if len(prepared.periods) == 1
+                else folder / (f"period-{number}" if number else "validation")
+            )
+            own.mkdir(parents=True, exist_ok=True)
+            for name, table in _tables(period, events):
+                files.append(own / f"{name}.csv")
+                table.to_csv(files[-1], index=False, lineterminator="\n")
+        files.append(folder / "split.json")
+        files[-1].write_text(json.dumps(about | {"settings": prepared.settings}, indent=1), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    return files
+
+
+def _tables(period: Period, events: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    training, order = period.training, period.training.in_time_order
+
+    def pairs(users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({"user": training.user_ids[users], "item": training.item_ids[items]})
+
+    yield "train", pairs(training.users[order], training.items[order]).merge(events, how="left")
+    for name, part in (("valid", period.valid), ("test", period.test)):
+        if part is not None:
+            rows, items = part.targets.nonzero()
+            yield name, pairs(part.users[rows], items).merge(events, how="left")
+    if period.test is not None and (candidates := period.test.candidates) is not None:
+        rows, places = np.nonzero(candidates != PADDING)
+        yield "candidates", pairs(period.test.users[rows], candidates[rows, places])
+    if groups := training.item_groups:
+        yield (
+            "groups",
+            pd.DataFrame({"item": training.item_ids, "group": np.array(groups.names)[groups.codes]}),
+        )

@@ -1,0 +1,74 @@
+"""How each model serves the groups of items and of users."""
+
+from collections.abc import Sequence
+
+from harness.data.grouping import GroupNames
+from harness.reporting.boards import Board
+from harness.reporting.figures.drawing import COLOURS, Drawing, axis_label, bars, row_panels, wrapped
+
+Series = list[tuple[str, str, str]]
+"""The metric, name and colour of each bar."""
+
+
+def item_groups(board: Board) -> Drawing | None:
+    rows, groups = board.having(board.sample.accuracy_metric), board.layout.item_groups
+    if groups is None or len(rows) < 2 or not (exposures := group_series(board, "exposure_20")):
+        return None
+    figure, (hits, exposure) = row_panels(rows, 2, 0.11 * max(3, len(exposures)))
+    bars(hits, rows, group_series(board, "hr_20"))
+    bars(exposure, rows, exposures)
+    sizes, demands = board.sample.facts["group_sizes"], group_series(board, "demand")
+    by_demand = bool(demands) and board.sample.fairness_metric == f"{board.scope}demand_gap_20"
+    for group, colour in _colours(groups, board.sample.facts["measured_groups"]).items():
+        share, demand = (
+            sizes.get(group, 0) / sum(sizes.values()),
+            f"{board.scope}demand_{groups.labels[group]}",
+        )
+        if by_demand:
+            share = board.having(demand)[0].metrics[demand].mean
+        exposure.axvline(share, color=colour, linestyle="--", linewidth=1)
+    hits.set_xlabel(axis_label(board, f"{board.scope}hr_20"))
+    exposure.set_xlabel(f"Share of the top 20 (dashed: of {'demand' if by_demand else 'the catalogue'})")
+    caption = "Hit rate on the held-out items of each group, and each group's share of the lists."
+    if len(sizes) > len(COLOURS):
+        caption += f" At most {len(COLOURS)} groups are drawn: the protected one and the largest."
+    return Drawing("Hit rate and exposure by item group", caption, figure)
+
+
+def user_groups(board: Board) -> Drawing | None:
+    rows, groups = board.having(board.sample.accuracy_metric), board.layout.user_groups
+    if groups is None or not rows:
+        return None
+    colours = _colours(groups, board.sample.facts["measured_user_groups"])
+    if not (series := _series(board, "ndcg_20_users", groups, colours)):
+        return None
+    figure, (axes,) = row_panels(rows, 1, 0.13 * len(series))
+    bars(axes, rows, series)
+    axes.set_xlabel(axis_label(board, f"{board.scope}ndcg_20"))
+    caption = "Any division of the users shows some difference. The table gives the range of chance."
+    return Drawing(f"Accuracy by user group ({board.sample.data_settings['user_groups']})", caption, figure)
+
+
+def group_series(board: Board, family: str, only: Sequence[str | None] | None = None) -> Series:
+    if (groups := board.layout.item_groups) is None:
+        return []
+    colours = _colours(groups, board.sample.facts["measured_groups"])
+    return _series(
+        board, family, groups, {name: each for name, each in colours.items() if name in (only or colours)}
+    )
+
+
+def _colours(groups: GroupNames, largest_first: list[str]) -> dict[str, str]:
+    """In the groups' own order."""
+    drawn = [name for name in groups.names if name in largest_first[: len(COLOURS)]]
+    order = groups.names if len(groups.names) <= len(COLOURS) else drawn
+    return {name: COLOURS[order.index(name)] for name in drawn}
+
+
+def _series(board: Board, family: str, groups: GroupNames, colours: dict[str, str]) -> Series:
+    names = {f"{board.scope}{family}_{groups.labels[group]}": group for group in colours}
+    return [
+        (name, wrapped(groups.title(group), 24), colours[group])
+        for name, group in names.items()
+        if name in board.measured
+    ]

@@ -1,0 +1,16 @@
+"""Fill an HTML template. A user's text stays text."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from harness.text import printable
+
+ASSETS = Path(__file__).parent / "assets"
+
+
+def render_page(template: str, **content: Any) -> str:
+    templates = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined)
+    templates.filters["printable"] = printable
+    return templates.get_template(template).render(**content)

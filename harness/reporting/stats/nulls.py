@@ -1,0 +1,46 @@
+"""How large a difference between user groups would be if the groups meant nothing."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.reporting.boards import Board
+from harness.results.answers import StoredRuns
+from harness.results.rows import Row
+from harness.results.store import Store
+from harness.tasks.base import split_scope
+from harness.tasks.metric import Metric, Run
+
+SHUFFLES = 999
+
+
+class Null(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    """95% of the shuffles lie between these."""
+    p_value: float
+
+
+def permutation_null(metric: Metric, runs: Sequence[Run], observed: float) -> Null:
+    """Of the mean over the runs. They all get the same shuffles, since they share their users."""
+    shuffled = np.mean([metric.shuffled(run, 0, SHUFFLES) for run in runs], axis=0)
+    low, high = np.quantile(shuffled, [0.025, 0.975])
+    p_value = (1 + (shuffled >= observed - 1e-12).sum()) / (1 + SHUFFLES)
+    return Null(float(shuffled.mean()), float(low), float(high), float(p_value))
+
+
+def read_nulls(store: Store, board: Board, names: Iterable[str]) -> dict[str, dict[Row, Null]]:
+    """By metric and row, for those of the metrics that compare user groups."""
+    stored, nulls = StoredRuns(store), {}
+    for name in names:
+        if (metric := board.metric(name)).has_null:
+            nulls[name] = by_row = dict[Row, Null]()
+            for row in board.having(name):
+                runs = [
+                    stored.run(each, split_scope(name)[0]) for each in row.finished if name in each.metrics
+                ]
+                if all(runs):
+                    by_row[row] = permutation_null(metric, list(filter(None, runs)), row.metrics[name].mean)
+    return nulls

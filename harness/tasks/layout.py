@@ -1,0 +1,89 @@
+"""What a task wants its tables to show and to say."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from harness.data.grouping import GroupNames
+from harness.tasks.base import Facts, split_scope
+
+
+class Panel(NamedTuple):
+    caption: str
+    scope: str
+    """What its headers leave out."""
+    metrics: list[str]
+
+
+@dataclass(frozen=True)
+class Layout(ABC):
+    protocol: str
+    facts: Facts
+    settings: dict[str, Any]
+    accuracy_metric: str
+    fairness_metric: str | None
+    with_stability: ClassVar[tuple[str, ...]] = ()
+    """The metrics whose deviations across runs are compared too."""
+
+    @property
+    def scope(self) -> str:
+        """What the protocol puts before its own metrics."""
+        return split_scope(self.accuracy_metric)[0]
+
+    @property
+    def headline(self) -> list[str]:
+        return [metric for metric in (self.accuracy_metric, self.fairness_metric) if metric]
+
+    @property
+    def item_groups(self) -> GroupNames | None:
+        return GroupNames.from_facts(self.facts.get("item_groups"))
+
+    @property
+    def user_groups(self) -> GroupNames | None:
+        return GroupNames.from_facts(self.facts.get("user_groups"))
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def swept_metrics(self) -> list[str]:
+        """Those that are drawn against a setting."""
+
+    @property
+    @abstractmethod
+    def explained(self) -> list[str]:
+        """The metrics that a note explains wherever they are shown."""
+
+    @abstractmethod
+    def panels(self, chosen: list[str], is_partial: bool = False) -> list[Panel]:
+        """For the metrics that the user chose, or else the usual ones.
+
+        `is_partial` says that a finished row lacks the accuracy metric.
+        """
+
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """What a reader must know about the data before trusting a table."""
+
+    @abstractmethod
+    def method(self) -> list[str]:
+        """Sentences on how the numbers came about."""
+
+    def _evaluated(self) -> str:
+        evaluated = f"{self.facts['evaluated_users']:,} users evaluated"
+        if left_out := self.facts.get("users_not_evaluated"):
+            evaluated += f"; not evaluated: {counted(left_out)}"
+        return f"{evaluated}."
+
+    def _events(self) -> str:
+        events = self.facts["events"]
+        return (
+            f"There are {events['train']:,} training, {events['valid']:,} validation and {events['test']:,} "
+            f"test events (split seed {self.settings['split_seed']})."
+        )
+
+
+def counted(reasons: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} ({reason})" for reason, count in reasons.items())

@@ -1,0 +1,146 @@
+"""From a scorer to top lists: the same masking, sampling and ties for every model and re-ranker."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from harness.errors import Diverged
+from harness.tasks.base import Variant
+from harness.tasks.embeddings import embedding_tables
+from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING, HeldOut, Period, seeded_keys
+from harness.tasks.ranking.reranker import Candidates, Reranker
+from harness.tasks.ranking.scorer import Scorer
+from harness.tasks.ranking.toplists import EXCLUDED
+from harness.tasks.ranking.training_data import TrainingData
+from harness.tasks.ranking.view import FairSettings, RankingView
+
+SCORES_PER_BLOCK = 4_000_000
+SAMPLED, FULL = "sampled/", "full/"
+PROBED_USERS, PROBED_ITEMS = 8, 64
+
+
+def make_view(training: TrainingData, variant: Variant, device: torch.device) -> RankingView:
+    fair = FairSettings(**variant.fair) if variant.fair else None
+    return RankingView(training, device, fair, variant.edge_order_seed, variant.features)
+
+
+class RankingEvaluator:
+    def __init__(self, period: Period, device: torch.device, reranker: Reranker | None = None) -> None:
+        self.period, self.training, self.device, self.reranker = period, period.training, device, reranker
+        self.block_size = max(1, SCORES_PER_BLOCK // self.training.n_items)
+        # Different seeds, because a user and an item may have the same id.
+        self.user_keys = self._keys(self.training.user_ids, period.split_seed + 2)
+        self.item_keys = self._keys(self.training.item_ids, period.split_seed + 3)
+        self._is_fitted = False
+
+    @torch.no_grad()
+    def answer(self, scorer: Scorer, part: HeldOut, scopes: Sequence[str]) -> dict[str, np.ndarray]:
+        """Each evaluated user's top list among `sampled/` candidates or the `full/` catalogue."""
+        if self.reranker and not self._is_fitted:
+            with torch.enable_grad():
+                self.reranker.fit(partial(self._new_to, scorer))
+            self._is_fitted = True
+        length = min(LIST_LENGTH, self.training.n_items)
+        lists = {scope: np.full((len(part.users), length), PADDING, dtype=np.int32) for scope in scopes}
+        for rows, scope, candidates in self._blocks(scorer, part, scopes):
+            top = self._rerank(candidates) if self.reranker else candidates.top()
+            lists[scope][rows, : min(top.shape[1], length)] = top[:, :length].cpu().numpy()
+        return lists
+
+    def unseen(self, users: np.ndarray, with_validation: bool = False) -> HeldOut:
+        """A part to rank that hides these users' training items."""
+        seen = self.training.matrix
+        if with_validation and (valid := self.period.valid):
+            rows, items = valid.targets.nonzero()
+            seen = seen + csr_array(
+                (np.ones(len(rows), dtype=bool), (valid.users[rows], items)), shape=seen.shape
+            )
+        return HeldOut(users, seen[users], seen[users], None)
+
+    def probe(self, scorer: Scorer) -> Tensor:
+        users = self._tensor(np.linspace(0, self.training.n_users - 1, PROBED_USERS))
+        return self._scores(scorer, users)[:, :: -(-self.training.n_items // PROBED_ITEMS)].double()
+
+    def outputs(self, scorer: Scorer, answers: dict[str, np.ndarray]) -> dict[str, pd.DataFrame]:
+        assert self.period.test is not None
+        embeddings = embedding_tables(scorer.embeddings(), self.training.user_ids, self.training.item_ids)
+        return {"lists": self.list_table(self.period.test.users, answers[FULL])} | embeddings
+
+    def list_table(self, users: np.ndarray, lists: np.ndarray) -> pd.DataFrame:
+        rows, places = np.nonzero(lists != PADDING)
+        user_ids, item_ids = self.training.user_ids[users[rows]], self.training.item_ids[lists[rows, places]]
+        return pd.DataFrame({"user": user_ids, "item": item_ids, "rank": places + 1})
+
+    def _new_to(self, scorer: Scorer, users: Tensor) -> Iterator[Candidates]:
+        part = self.unseen(torch.as_tensor(users).numpy(force=True))
+        return (candidates for _, _, candidates in self._blocks(scorer, part, [FULL]))
+
+    @torch.no_grad()
+    def _blocks(
+        self, scorer: Scorer, part: HeldOut, scopes: Sequence[str]
+    ) -> Iterator[tuple[slice, str, Candidates]]:
+        for start in range(0, len(part.users), self.block_size):
+            rows = slice(start, start + self.block_size)
+            users = self._tensor(part.users[rows])
+            scores, keys = self._scores(scorer, users), (self.user_keys[users], self.item_keys)
+            for scope in scopes:
+                yield rows, scope, Candidates(users, *self._narrowed(scores, part, rows, scope), keys)
+
+    def _scores(self, scorer: Scorer, users: Tensor) -> Tensor:
+        scores = scorer.block(users)
+        expected = (len(users), self.training.n_items)
+        if tuple(scores.shape) != expected:
+            raise ValueError(f"block() must return users by items, {expected}, not {tuple(scores.shape)}")
+        scores = scores if scores.is_floating_point() else scores.double()
+        if not torch.stack(scores.aminmax()).isfinite().all():
+            raise Diverged("the model gave a score that is not finite")
+        return scores
+
+    def _narrowed(self, scores: Tensor, part: HeldOut, rows: slice, scope: str) -> tuple[Tensor, Tensor]:
+        """Which items the candidates are, and their scores."""
+        if scope == SAMPLED:
+            assert part.candidates is not None
+            items = self._tensor(part.candidates[rows])
+            return items.clamp(min=0), scores.gather(1, items.clamp(min=0)).masked_fill_(
+                items == PADDING, EXCLUDED
+            )
+        masked = tuple(self._tensor(side) for side in part.masked[rows].nonzero())
+        items = torch.arange(scores.shape[1], device=self.device).expand_as(scores)
+        # Out of place, because the scores may be the model's own memory.
+        return items, scores.index_put(masked, scores.new_tensor(EXCLUDED))
+
+    def _rerank(self, candidates: Candidates) -> Tensor:
+        assert self.reranker is not None
+        rows, n_items = len(candidates.users), self.training.n_items
+        # The added column stands for an empty place.
+        allowed = torch.zeros(rows, n_items + 1, dtype=torch.bool, device=self.device)
+        allowed.scatter_(1, candidates.items.masked_fill(candidates.scores == EXCLUDED, n_items), True)
+        allowed[:, n_items] = True
+        top = torch.as_tensor(self.reranker.rerank(candidates), device=self.device)
+        if top.ndim != 2 or len(top) != rows or top.is_floating_point():
+            raise ValueError(
+                f"rerank() must return {rows} rows of item numbers, not {top.dtype} {tuple(top.shape)}"
+            )
+        top = top[:, :LIST_LENGTH].long()
+        is_empty, ordered = top == PADDING, top.sort(dim=1).values
+        if ((top < PADDING) | (top >= n_items)).any() or not allowed.gather(1, top % (n_items + 1)).all():
+            raise ValueError("rerank() listed an item that is no candidate. Return items, not their columns")
+        if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != PADDING)).any():
+            raise ValueError("rerank() listed an item twice for one user")
+        if (is_empty[:, :-1] & ~is_empty[:, 1:]).any():
+            raise ValueError("rerank() left an empty place before an item. Pad only the end of a list")
+        return top
+
+    def _keys(self, ids: np.ndarray, seed: int) -> Tensor:
+        return self._tensor(seeded_keys(pd.Series(ids), seed).view(np.int64))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values.astype(np.int64)).to(self.device)
+
+
+make_evaluator = RankingEvaluator

@@ -1,0 +1,168 @@
+"""The columns and notes of a ranking table."""
+
+from collections.abc import Iterator
+
+from harness.data.grouping import MIN_GROUP_SIZE, GroupNames
+from harness.tasks.layout import Layout, Panel
+
+CANDIDATES = {"sampled/": "Ranking among sampled candidates", "full/": "Ranking the full catalogue"}
+MOST_LISTED_GROUPS = 8
+MOST_USER_COLUMNS = 4
+
+
+class RankingLayout(Layout):
+    @property
+    def title(self) -> str:
+        return f"{self.protocol} protocol"
+
+    @property
+    def swept_metrics(self) -> list[str]:
+        fairness = ["rhr", "rnd"] if self._is_by_catalogue else self._demand_metrics
+        return [self.scope + name for name in ("hr_10", "hr_20", *fairness)]
+
+    @property
+    def explained(self) -> list[str]:
+        return [*self._demand_metrics, "user_gap_ndcg_20"]
+
+    def panels(self, chosen: list[str], is_partial: bool = False) -> list[Panel]:
+        periods = self.settings.get("folds", 1)
+        caption = CANDIDATES[self.scope] + f", over {periods} test periods" * (periods > 1)
+        if chosen:
+            return [Panel(caption, self.scope, chosen)]
+        panels = [Panel(caption, self.scope, self._columns(self.scope))]
+        if is_partial and self.scope != "full/":
+            panels.append(Panel(CANDIDATES["full/"], "full/", self._columns("full/")))
+        if users := self.user_groups:
+            groups = self.facts["measured_user_groups"][:MOST_USER_COLUMNS]
+            names = [*(f"ndcg_20_users_{users.labels[group]}" for group in groups), "user_gap_ndcg_20"]
+            caption = f"By user group ({self.settings['user_groups']})"
+            panels.append(Panel(caption, self.scope, [self.scope + name for name in names]))
+        return panels
+
+    def notes(self) -> list[str]:
+        notes = [self._evaluated(), *self.group_notes()]
+        if short := self.facts.get("users_short_of_negatives"):
+            notes.append(
+                f"{short:,} users have under {self.settings['negatives']:,} sampled negatives "
+                f"(fewest: {self.facts['fewest_negatives']:,})."
+            )
+        if self.facts.get("ready_made"):
+            notes.append("The split is ready-made, and is used as given.")
+        elif self.protocol == "paper":
+            notes.append("This protocol trains on other users' later events; use strict for a claim.")
+        elif "folds" not in self.settings:
+            notes.append(
+                "Stored under the earlier strict protocol: one cut, and no fit on the validation period."
+            )
+        return notes
+
+    def group_notes(self) -> list[str]:
+        notes = ["No item groups, so no fairness metric: the data has no times, and no groups were given."]
+        if groups := self.item_groups:
+            notes = list(self._item_group_notes(groups))
+        if users := self.user_groups:
+            note = f"Evaluated users by {self.settings['user_groups']}: "
+            note += _sizes(users, self.facts["user_group_sizes"])
+            if without := self.facts["users_without_group"]:
+                note += f" {without:,} have no group, and are left out of that comparison."
+            notes.append(note)
+        return notes
+
+    def method(self) -> list[str]:
+        facts, settings = self.facts, self.settings
+        known = f"{facts['users']:,} users and {facts['items']:,} items have a training event"
+        size = f"{known}."
+        if "log_users" in facts:
+            before = " before the last test period" * ("folds" in settings)
+            size = (
+                f"The log has {facts['log_users']:,} users and {facts['log_items']:,} items; {known}{before}."
+            )
+        sentences = [size, self._split(), self._events()]
+        if unseen := facts["left_out_unseen"]["test"]:
+            sentences.append(f"{unseen:,} test events with an unseen user or item are left out.")
+        if snapshots := facts["snapshot_events"]:
+            sentences.append(
+                f"The training events are cut into {len(snapshots)} {settings['windows']} snapshots."
+            )
+        if self.protocol == "paper":
+            sentences.append(
+                f"The held-out item is ranked among up to {settings['negatives']:,} sampled negatives."
+            )
+        else:
+            sentences.append("Every catalogue item that is new to the user is ranked.")
+        return [*sentences, f"Epochs are chosen on validation, by {settings.get('select', 'NDCG@20')}."]
+
+    @property
+    def _is_by_catalogue(self) -> bool:
+        """Whether fairness is FairDGE's, as under `paper` and in the earlier `strict`."""
+        return self.fairness_metric != f"{self.scope}demand_gap_20"
+
+    @property
+    def _demand_metrics(self) -> list[str]:
+        groups = self.item_groups
+        is_measured = groups and groups.protected in self.facts["measured_groups"]
+        signed = [f"gap_20_{groups.labels[str(groups.protected)]}"] if groups and is_measured else []
+        return ["demand_gap_20", *signed]
+
+    def _columns(self, scope: str) -> list[str]:
+        names = ["hr_20", "ndcg_20", *self._demand_metrics]
+        if self._is_by_catalogue:
+            has_demand = "periods" in self.facts
+            names = ["hr_20", "ndcg_20", "prec_20", "rhr", "rnd", *self._demand_metrics[1:] * has_demand]
+        return [scope + name for name in names]
+
+    def _split(self) -> str:
+        if self.facts.get("ready_made"):
+            return "Its ready-made split is used as given."
+        if self.protocol == "paper":
+            return "Each user's last item is the test item, and the one before it validates."
+        if "folds" not in self.settings:
+            return "The log is cut by time at 80% and 90% of its events, into training, validation and test."
+        folds, share = self.settings["folds"], self.settings["period_share"]
+        return (
+            f"The log ends in a validation period and {folds} test period{'s' * (folds > 1)}, each with "
+            f"{100 * share:g}% of its events. Each test period is ranked by a fresh model, trained on all "
+            "that came before it with the choices made on validation. A user's value is their "
+            "mean over periods."
+        )
+
+    def _item_group_notes(self, groups: GroupNames) -> Iterator[str]:
+        facts, periods = self.facts, self.facts.get("periods", [])
+        origin = self.settings.get("item_groups") or facts["item_groups_from"]
+        last = ", last period" * (len(periods) > 1)
+        yield f"Item groups ({origin}{last}): {_sizes(groups, facts['group_sizes'])}"
+        if remark := facts.get("item_groups_remark"):
+            yield remark
+        if (protected := groups.protected) is None:
+            yield "No item group is protected. Name one with --set protected=NAME."
+            return
+        word, size = groups.word(protected), facts["group_sizes"].get(protected, 0)
+        sizes = [period["group_sizes"].get(protected, 0) for period in periods] or [size]
+        missed = [str(number) for number, count in enumerate(sizes, 1) if count < MIN_GROUP_SIZE]
+        if len(missed) == len(sizes):
+            yield (
+                f"There are {'too few' if any(sizes) else 'no'} {word} items, so only the other "
+                "groups are measured."
+            )
+        elif missed:
+            yield f"In test period {' and '.join(missed)}, {word} items are too few and drop out."
+        if (by_chance := facts.get("labelled_by_chance")) is not None:
+            yield (
+                f"With the times shuffled, so that nothing rises, this rule calls {by_chance:,} items {word}."
+            )
+
+
+def _sizes(groups: GroupNames, sizes: dict[str, int]) -> str:
+    by_size = sorted(sizes, key=lambda name: (name != groups.protected, -sizes[name]))
+    shown = [name for name in sizes if name in by_size[:MOST_LISTED_GROUPS]]
+    text = ", ".join(f"{groups.title(name)} {sizes[name]:,}" for name in shown)
+    text += f" and {len(sizes) - len(shown):,} more." if len(shown) < len(sizes) else "."
+    if groups.protected and groups.side == "item" and not groups.reference:
+        text += f" Protected: {groups.title(groups.protected)}."
+    if small := [groups.word(name) for name in sizes if sizes[name] < MIN_GROUP_SIZE]:
+        named = ", ".join(small) if len(small) <= MOST_LISTED_GROUPS else f"{len(small):,} groups"
+        text += f" Too small to measure (under {MIN_GROUP_SIZE}): {named}."
+    return text
+
+
+LAYOUT = RankingLayout

@@ -1,0 +1,1 @@
+"""The built-in ranking metrics, each computed from top lists alone."""

@@ -1,0 +1,146 @@
+"""Split a log's ratings, and turn them into the arrays that training and evaluation share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness.data.features import encode_features, find_title
+from harness.data.grouping import metric_labels
+from harness.data.log import Log
+from harness.data.names import normalise_name
+from harness.errors import ImpossiblePairing
+from harness.tasks.base import TASKS, Prepared, Selection, without_folder
+from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.rating.sources import gather
+from harness.tasks.rating.training_data import Period, Ratings, TrainingData, class_name
+from harness.tasks.selection import find_goal
+
+TRAIN, VALID, TEST = "train", "valid", "test"
+TEST_SHARE = 0.2
+VALID_SHARE = 0.1
+"""Of the events that are not test events."""
+PAPER_DATA, PAPER_FLOOR = "ml-100k", 0.40
+FLOOR_MARGIN = 0.06
+"""How far the paper's floor lies above the commonest rating's share of its data."""
+SETTINGS = RatingSettings
+SMALL: dict[str, Any] = {}
+TASK = TASKS["rating"]
+
+
+def prepare(log: Log, settings: RatingSettings) -> Prepared:
+    sources = gather(log, settings)
+    user_ids, item_ids = sources.users.cells.index, sources.items.cells.index
+    group_names, groups = np.unique(sources.users.cells[sources.attribute].to_numpy(), return_inverse=True)
+    classes, labels = np.unique(sources.events["rating"].to_numpy(np.float64), return_inverse=True)
+    events = sources.events.assign(
+        user=user_ids.get_indexer(pd.Index(sources.events["user"])),
+        item=item_ids.get_indexer(pd.Index(sources.events["item"])),
+        label=labels,
+    )
+    parts = _split(events, settings.split_seed)
+    for part, ratings in parts.items():
+        if len(np.unique(groups[ratings.users])) < 2 or len(np.unique(ratings.labels)) < 2:
+            raise ImpossiblePairing(
+                f"The {part} set of {log.name} has {len(ratings.users):,} ratings, which do not cover two "
+                "groups and two rating values. The rating task needs more ratings from each group."
+            )
+    if settings.accuracy_floor is None:
+        settings = settings.model_copy(update={"accuracy_floor": _default_floor(log, parts[TRAIN])})
+
+    users = encode_features(sources.users)
+    items = encode_features(sources.items, find_title(sources.items), settings.titles)
+    training = TrainingData(parts[TRAIN], users.matrix, items.matrix, groups, len(group_names), len(classes))
+    facts = {
+        "generated": log.generated,
+        "published_as": log.published_as if normalise_name(sources.attribute) == "gender" else None,
+        "ready_made": "part" in events,
+        "users": training.n_users,
+        "items": training.n_items,
+        "evaluated_users": len(np.unique(parts[TEST].users)),
+        "events": {part: len(ratings.users) for part, ratings in parts.items()},
+        "left_out": sources.left_out,
+        "items_without_row": sources.items_without_row,
+        "user_features": users.matrix.shape[1],
+        "item_features": items.matrix.shape[1],
+        "user_columns": users.columns,
+        "item_columns": items.columns,
+        "classes": list(map(class_name, classes)),
+        "attribute": sources.attribute,
+        "group_sizes": dict(zip(group_names, np.bincount(groups).tolist(), strict=True)),
+        "group_labels": dict(zip(group_names, metric_labels(list(group_names)), strict=True)),
+        "missing_classes": {
+            part: _missing_classes(parts[part], groups, group_names, classes) for part in (VALID, TEST)
+        },
+        "accuracy_floor": settings.accuracy_floor,
+    }
+    ids = (user_ids.to_numpy(), item_ids.to_numpy())
+    period = Period(
+        training, parts[VALID], parts[TEST], *ids, classes, tuple(group_names), settings.split_seed
+    )
+    selection = Selection("eo_gap", floor=("accuracy", settings.accuracy_floor or 0))
+    recorded = {key: value for key, value in settings if value is not None}
+    recorded |= {key: without_folder(recorded[key]) for key in recorded.keys() & {"user_table", "item_table"}}
+    if settings.select:
+        goal, source = find_goal(TASK, settings.select, facts)
+        selection = Selection(goal.name, source)
+        recorded["select"] = source.portable_request if source else goal.name
+    return Prepared(
+        task=TASK.name,
+        protocol=TASK.name,
+        fingerprint=sources.fingerprint,
+        settings=recorded,
+        periods=(period,),
+        facts=facts,
+        accuracy_metric="accuracy",
+        fairness_metric="eo_gap",
+        selection=selection,
+        tuned_for=selection.metric if settings.select else "accuracy",
+        scopes=("",),
+        reports_final_epoch=True,
+    )
+
+
+def read_features(log: Log, settings: RatingSettings) -> None:
+    """Every rating model gets them, so they are part of the prepared data."""
+
+
+def _split(events: pd.DataFrame, seed: int) -> dict[str, Ratings]:
+    """At random, whatever the order of the rows. A ready-made split keeps the parts that it has."""
+    events = events.sort_values(["user", "item"])
+    random = np.random.default_rng(seed)
+    if "part" in events:
+        parts = events["part"].to_numpy(object, copy=True)
+    else:
+        parts = np.full(len(events), TRAIN, dtype=object)
+    for part, share in ((TEST, TEST_SHARE), (VALID, VALID_SHARE)):
+        if part == TEST and "part" in events:
+            continue
+        if not (parts == part).any():
+            left = np.flatnonzero(parts == TRAIN)
+            parts[random.permutation(left)[: round(share * len(left))]] = part
+    return {
+        part: Ratings(
+            *(events[column].to_numpy(np.int64)[parts == part] for column in ("user", "item", "label"))
+        )
+        for part in (TRAIN, VALID, TEST)
+    }
+
+
+def _default_floor(log: Log, train: Ratings) -> float:
+    if log.published_as == PAPER_DATA:
+        return PAPER_FLOOR
+    return min(1.0, round(float(np.bincount(train.labels).max()) / len(train.labels) + FLOOR_MARGIN, 2))
+
+
+def _missing_classes(
+    ratings: Ratings, groups: np.ndarray, group_names: np.ndarray, classes: np.ndarray
+) -> dict[str, list[str]]:
+    """The ratings that a group never gives in this part."""
+    is_missing = np.ones((len(group_names), len(classes)), dtype=bool)
+    is_missing[groups[ratings.users], ratings.labels] = False
+    return {
+        name: list(map(class_name, classes[row]))
+        for name, row in zip(group_names, is_missing, strict=True)
+        if row.any()
+    }

@@ -1,0 +1,47 @@
+"""Load a trial's outside classes afresh, and note the files that they go on to read."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+
+from harness.methods.method import MODEL, RERANKER, Method
+from harness.plugins.reads import Reads, watching_reads
+from harness.plugins.sources import Source
+from harness.results.record import SideFiles
+
+
+@dataclass
+class Opened:
+    sources: dict[str, Source] = field(default_factory=dict)
+    covered: set[str] = field(default_factory=set)
+    """The files that the key already depends on."""
+    watcher: tuple[str, Reads] | None = None
+
+    @property
+    def side_files(self) -> SideFiles:
+        if self.watcher is None:
+            return {}
+        role, reads = self.watcher
+        paths = {name: os.path.normpath(reads.folder / name) for name in reads.hashes}
+        hashes = {name: each for name, each in reads.hashes.items() if paths[name] not in self.covered}
+        return {role: hashes} if hashes else {}
+
+    def bind(self, method: Method) -> Method:
+        """The method with the classes as they were just loaded."""
+        sources = method.sources | self.sources
+        uses = tuple(source for role, source in sources.items() if role.startswith("part"))
+        return replace(method, source=sources[MODEL], reranker=sources.get(RERANKER), uses=uses)
+
+
+@contextmanager
+def opening(sources: Mapping[str, Source]) -> Iterator[Opened]:
+    opened = Opened()
+    with ExitStack() as stack:
+        for role, source in sources.items():
+            kind, folder = stack.enter_context(source.opened())
+            opened.sources[role] = source.bound_to(kind)
+            if folder and source.snapshot:
+                opened.covered |= {os.path.normpath(folder / name) for name in source.snapshot.files}
+                opened.watcher = opened.watcher or (role, stack.enter_context(watching_reads(folder)))
+        yield opened

@@ -1,0 +1,140 @@
+"""The calls that a notebook makes."""
+
+import inspect
+import shutil
+
+import pandas as pd
+import pytest
+import typer.main
+from safetensors import safe_open
+
+import harness
+from harness.cli.app import app
+from harness.model import Encoder, EncoderConfig
+from harness.rerankers.quota import Quota
+from support import ROOT, run, run_without_ray, small_log
+
+EXAMPLES = ROOT / "examples"
+
+
+def my_model():
+    class Mine(Encoder):
+        def encode(self):
+            return self.view.graph.normalised @ self.ids
+
+    return Mine
+
+
+@pytest.mark.parametrize("name", ["run", "search"])
+def test_every_flag_is_a_keyword(name):
+    flags = {each.name for each in typer.main.get_command(app).commands[name].params}
+    parameters = inspect.signature(getattr(harness, name)).parameters
+    assert flags - {"metric"} <= set(parameters) and all(
+        each.kind != each.VAR_KEYWORD for each in parameters.values()
+    )
+
+
+def test_a_class_a_dict_suite_and_a_dict_space(tmp_path):
+    mine = my_model()
+    suite = {
+        "datasets": [small_log().events],
+        "protocol": "paper",
+        "seeds": 2,
+        "set": {"epochs": 2},
+        "models": [
+            mine,
+            {"model": mine, "fair": True, "reranker": Quota},
+            {"model": "fairdge", "set": {"backbone": mine}},
+        ],
+    }
+    board = harness.run(suite, out=tmp_path, in_process=True, metric="mrr_10")
+    assert dict(board[["model", "runs"]].to_numpy()) == {"Mine": 2, "Mine+fair+quota": 2, "fairdge": 2}
+    assert board["sampled/mrr_10"].notna().all()
+    options = {"space": {"width": {"choices": [4, 8]}}, "seeds": 1, "settings": {"epochs": 1, "folds": 1}}
+    candidates = harness.search(mine, "demo", 3, out=tmp_path, in_process=True, **options)
+    assert candidates["width"][1:].isin([4, 8]).all() and candidates["chosen"].sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": 3}, "model=3"),
+        ({"model": dict}, "must extend"),
+        ({"model": "gcn", "settings": "epochs=5"}, "is a dict"),
+        ({"model": "gcn", "seeds": "many"}, "seeds"),
+        ({"suite": {"modles": ["gcn"]}}, "Did you mean 'models'"),
+        ({"model": "gcn", "dataset": 5}, "Expected a name"),
+    ],
+)
+def test_bad_input_is_an_input_error(tmp_path, options, message):
+    with pytest.raises(harness.InputError, match=message):
+        harness.run(**{"dataset": "demo", "out": tmp_path} | options)
+
+
+def test_a_model_can_be_tried_by_hand_and_scores_as_in_a_trial():
+    from harness.baselines.ease import EASE, EASEConfig
+
+    split = harness.load_split(small_log().events, protocol="paper", settings={"snapshots": 4})
+    ease = EASE(EASEConfig(), split.view())
+    assert split.validate(ease).to_dict() == run("ease").record.validation
+    assert split.validate(ease, Quota(None, split.view())).to_dict() == run("ease+quota").record.validation
+    model = my_model()(EncoderConfig(lr=0.1), split.view())
+    before = split.validate(model)["full/hr_20"]
+    for _ in range(30):
+        model.train_epoch()
+    assert split.validate(model)["full/hr_20"] > before and model.training
+
+
+def test_the_examples_are_short_and_the_timed_one_beats_popularity(tmp_path):
+    assert all(len(path.read_text().splitlines()) < 60 for path in EXAMPLES.glob("*.py"))
+    models = [f"{EXAMPLES}/recent_taste.py:RecentTaste", "popularity"]
+    run_without_ray(tmp_path, dataset="demo", model=models, seeds=1, settings={"folds": 1})
+    accuracy = harness.leaderboard(tmp_path).set_index("model")["full/ndcg_20"]
+    assert accuracy["RecentTaste"] > 1.5 * accuracy["popularity"]
+
+
+@pytest.mark.parametrize(
+    ("model", "label", "protocol"),
+    [
+        ("gcn+fair", "gcn+fair", "paper"),
+        ("ease+quota", "ease+quota", "strict"),
+        ("recent_taste.py:RecentTaste+boost.py:Boost", "RecentTaste+Boost", "strict"),
+    ],
+)
+def test_a_kept_model_recommends_its_own_lists_from_a_moved_project(
+    tmp_path, monkeypatch, model, label, protocol
+):
+    monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "project"))
+    settings = {} if model.startswith("ease") else {"epochs": 2}
+    work, (trial,) = run_without_ray(
+        "runs", dataset="demo", model=model, seeds=1, protocol=protocol, settings=settings, keep_outputs=True
+    )
+    outputs = work.store.trial_folder(trial.key) / "outputs"
+    with safe_open(outputs / "model.safetensors", "pt") as weights:
+        assert len(weights.keys()) > 2 or not trial.method.trains
+    lists = pd.read_parquet(outputs / "lists.parquet").query("rank <= 7")
+    users = lists["user"].unique()[[5, 2]]
+    monkeypatch.chdir((tmp_path / "project").rename(tmp_path / "moved"))
+    found = harness.recommend(label, users, k=7)
+    assert found.to_numpy().tolist() == lists.set_index("user").loc[users].reset_index().to_numpy().tolist()
+    with pytest.raises(harness.InputError, match="no training event, such as 'nobody'"):
+        harness.recommend(label, ["nobody"])
+
+
+def test_a_model_whose_code_has_changed_does_not_recommend(tmp_path):
+    path = shutil.copy(EXAMPLES / "my_model.py", tmp_path / "mine.py")
+    mine = my_model()
+    run_without_ray(
+        tmp_path / "runs",
+        dataset="demo",
+        model=[f"{path}:MyModel", mine],
+        seeds=1,
+        protocol="paper",
+        settings={"epochs": 1},
+    )
+    assert len(harness.recommend(mine, "u1", out=tmp_path / "runs")) == 10
+    with pytest.raises(harness.InputError, match="defined in memory"):
+        harness.recommend("Mine", "u1", out=tmp_path / "runs")
+    path.write_text(path.read_text().replace("neighbours +", "neighbours -"))
+    with pytest.raises(harness.InputError, match="no longer scores"):
+        harness.recommend("MyModel", "u1", out=tmp_path / "runs")

@@ -1,0 +1,240 @@
+"""What a result's key depends on, and what it does not."""
+
+import importlib
+import pickle
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import harness
+from harness.errors import InputError
+from harness.methods.requests import find_method
+from harness.model import Model
+from harness.plugins.hashing import PACKAGE
+from harness.results.dataset import Dataset
+from harness.results.rows import read_rows
+from harness.trials.trial import Trial
+from support import run_without_ray, small_data, write_model
+
+SIGNED = """
+import importlib, sys
+from pathlib import Path
+HERE = Path(__file__).parent
+{top}
+
+class Signed(Model):
+    deterministic = True
+    {declared}
+    def scorer(self):
+        {inside}
+        return ItemScorer(float(SIGN) * self.view.edges.items.bincount().float())
+"""
+
+
+def signed(folder, top="", inside="", declared=""):
+    return f"{write_model(folder, SIGNED.format(top=top, inside=inside, declared=declared))}:Signed"
+
+
+def accuracy(out, model):
+    work, ran = run_without_ray(out, dataset="demo", protocol="paper", model=model)
+    (row,) = (row for row in read_rows(work.store) if not row.stale)
+    assert not row.failed, row.failed[0].traceback
+    return row.metrics["sampled/hr_20"].mean, len(ran)
+
+
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("helper.py", {"top": "from helper import SIGN"}),
+        ("helper.py", {"inside": "from helper import SIGN"}),
+        ("nets/helper.py", {"inside": "from nets import helper; SIGN = helper.SIGN"}),
+        ("helper.py", {"inside": "SIGN = importlib.import_module('hel' + 'per').SIGN"}),
+        ("lib/deep.py", {"top": "sys.path.insert(0, str(HERE / 'lib')); from deep import SIGN"}),
+        ("sign.txt", {"top": "SIGN = (HERE / 'sign.txt').read_text()[7:]"}),
+        ("sign.txt", {"inside": "SIGN = (HERE / 'sign.txt').read_text()[7:]"}),
+        ("../sign.txt", {"inside": "SIGN = (HERE.parent / 'sign.txt').read_text()[7:]"}),
+        (
+            "data/sign.txt",
+            {
+                "inside": "SIGN = (HERE / 'data/sign.txt').read_text()[7:]",
+                "declared": "data_files = ('data/*.txt',)",
+            },
+        ),
+    ],
+)
+def test_an_edited_helper_or_side_file_gives_a_new_result(tmp_path, monkeypatch, file, code):
+    project, out = tmp_path / "project", tmp_path / "runs"
+    (project / file).parent.mkdir(parents=True, exist_ok=True)
+    project.mkdir(exist_ok=True)
+    (project / file).write_text("SIGN = +1")
+    if file == "helper.py":  # The calling script has imported it already.
+        monkeypatch.syspath_prepend(project)
+        monkeypatch.setitem(sys.modules, "helper", None)
+        del sys.modules["helper"]
+        callers = importlib.import_module("helper")
+    model = signed(project, **code)
+    good, _ = accuracy(out, model)
+    assert accuracy(out, model) == (good, 0)
+    (project / file).write_text("SIGN = -1")
+    assert harness.leaderboard(out)["stale"].all()
+    bad, ran = accuracy(out, model)
+    assert bad < good / 10 and ran == 1 and len(list(out.glob("results/*"))) == 2
+    assert file != "helper.py" or sys.modules["helper"] is callers
+
+
+def test_a_file_that_the_model_writes_itself_is_no_input(tmp_path):
+    (tmp_path / "calls").write_text("")
+    model = signed(
+        tmp_path, top="SIGN = 1", inside="(HERE / 'calls').write_text((HERE / 'calls').read_text() + 'x')"
+    )
+    assert [accuracy(tmp_path / "runs", model)[1] for _ in range(2)] == [1, 0]
+
+
+def test_a_declared_file_has_to_exist(tmp_path):
+    with pytest.raises(InputError, match=r"data_files names gone\.npy"):
+        find_method(signed(tmp_path, declared="data_files = ('gone.npy',)"))
+
+
+@pytest.mark.parametrize("out", ["project/runs", "elsewhere"])
+def test_a_renamed_project_keeps_its_results(tmp_path, monkeypatch, cli, out):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project" / "helper.py").write_text("SIGN = 1")
+    good, _ = accuracy(tmp_path / out, signed(tmp_path / "project", top="from helper import SIGN"))
+    (tmp_path / "project").rename(tmp_path / "renamed")
+    out = tmp_path / out.replace("project", "renamed")
+    monkeypatch.chdir(tmp_path / "renamed")
+    assert not harness.leaderboard(out)["stale"].any()
+    assert ("not found" in cli("leaderboard", "--out", out)) == (out.name == "elsewhere")
+    printed = cli("run", "--dataset=demo", "--protocol=paper", "--model=my_model.py:Signed", "--out", out)
+    assert "already done" in cli.errors and f"{good:.4f}" in printed
+    assert "other code" not in printed and "not found" not in cli("leaderboard", "--out", out)
+    assert not any(str(tmp_path) in path.read_text() for path in out.glob("results/*/result.json"))
+
+
+def test_comments_and_docstrings_of_a_plug_in_are_not_code(tmp_path):
+    first = find_method(signed(tmp_path, top="SIGN = 1")).source.code_hash
+    assert (
+        find_method(signed(tmp_path, top="SIGN = (1)  # plus", declared='"""Words."""')).source.code_hash
+        == first
+    )
+
+
+def test_a_plug_in_travels_without_its_folder(tmp_path):
+    folder = tmp_path / "project"
+    (folder / "nets").mkdir(parents=True)
+    (folder / "nets" / "factors.py").write_text("FACTOR = 7\n")
+    (tmp_path / "more.txt").write_text("8")
+    source = """
+    from pathlib import Path
+    class Mine(Model):
+        data_files = ("../more.txt",)
+        def scorer(self):
+            from nets.factors import FACTOR
+            return FACTOR, (Path(__file__).parent / "../more.txt").read_text()
+    """
+    packed = pickle.dumps(find_method(f"{write_model(folder, source)}:Mine").source)
+    shutil.rmtree(folder)
+    (tmp_path / "more.txt").unlink()
+    with pickle.loads(packed).opened() as (kind, _):
+        assert kind.scorer(None) == (7, "8")
+
+
+def test_a_key_covers_the_code_that_its_trial_runs_and_no_other():
+    def files(name):
+        return set(Trial(Dataset("test", small_data()), find_method(name)).code_files)
+
+    assert {"models/fairdge.py", "baselines/lightgcn.py", "kernels/gru.py"} <= files("fairdge-lightgcn")
+    assert {
+        "methods/method.py",
+        "trials/epochs.py",
+        "tasks/ranking/metrics/accuracy.py",
+        "layers/gcn.py",
+    } <= files("gcn")
+    assert "rerankers/quota.py" in files("gcn+quota") - files("gcn")
+    others = (
+        "data/readers/",
+        "data/named/",
+        "data/labellers",
+        "reporting/",
+        "cli/",
+        "tasks/rating/",
+        "layers/attention",
+        "kernels/gru",
+    )
+    assert not [file for file in files("gcn") if file.startswith(others)]
+
+
+def test_only_an_edit_to_that_code_changes_a_key(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "harness", ignore=shutil.ignore_patterns("__pycache__"))
+    script = """
+import harness, harness.plugins.hashing as hashing
+from harness.suites.plan import make_plan
+for edits in (
+    {},
+    {"data/named/downloads.py": "X = 1", "layers/attention.py": "X = 1", "baselines/gcn.py": "'Doc' # why"},
+    {"methods/method.py": "X = 1"},
+):
+    for file, text in edits.items():
+        print(text, file=(hashing.PACKAGE / file).open("a"), flush=True)
+    hashing._harness_file_hash.cache_clear()
+    plan = make_plan(None, "demo", "gcn")
+    print(plan.repeats(plan.rows[0])[0].key)
+"""
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-c",
+            f"import os; import harness; assert harness.__file__.startswith(os.getcwd())\n{script}",
+        ],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    start, commented, changed = done.stdout.split()
+    assert start == commented != changed
+
+
+def in_memory(scale, table):
+    def helper(counts):
+        return counts * scale + table["bias"]
+
+    class Mine(Model):
+        deterministic = True
+
+        def scorer(self):
+            from harness.baselines.popularity import ItemScorer
+
+            return ItemScorer(helper(self.view.edges.items.bincount().float()))
+
+    return Mine
+
+
+def test_a_class_in_memory_is_keyed_by_all_that_it_refers_to(tmp_path):
+    good, _ = accuracy(tmp_path, in_memory(1, {"bias": 0}))
+    assert accuracy(tmp_path, in_memory(1, {"bias": 0})) == (good, 0)
+    assert accuracy(tmp_path, in_memory(1, {"bias": 1})) == (good, 1)
+    assert accuracy(tmp_path, in_memory(-1, {"bias": 0}))[0] < good / 10
+    first = in_memory(1, {"bias": 0})
+    assert (
+        harness.run(dataset="demo", protocol="paper", model=first, out=tmp_path).loc[0, "sampled/hr_20"]
+        == good
+    )
+    assert harness.leaderboard(tmp_path)["sampled/hr_20"].tolist() == [good], (
+        "the one that was asked for last"
+    )
+
+
+def test_an_imported_class_shares_the_results_of_its_file_unless_it_was_changed_in_memory(
+    tmp_path, monkeypatch
+):
+    request = signed(tmp_path, top="SIGN = 1")
+    good, _ = accuracy(tmp_path / "runs", request)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "my_model", None)
+    del sys.modules["my_model"]
+    module = importlib.import_module("my_model")
+    assert accuracy(tmp_path / "runs", module.Signed) == (good, 0)
+    module.SIGN = -1
+    assert accuracy(tmp_path / "other", module.Signed)[0] < good / 10

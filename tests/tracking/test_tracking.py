@@ -1,0 +1,203 @@
+import shutil
+import socket
+
+import pytest
+from mlflow import MlflowClient
+
+import harness
+from harness.results.rows import read_rows
+from harness.results.store import Store
+from harness.tracking.sync import local_uri, sync
+from support import run_without_ray, write_model
+
+ODD_NAME = "GCN w/ L_fair & 5% <b>"
+SOURCE = f"""
+class Odd(Encoder):
+    name = {ODD_NAME!r}
+    def encode(self):
+        return self.ids
+    def train_epoch(self):
+        return {{"loss@step": super().train_epoch()["loss"]}}
+"""
+
+
+def runs_of(store, experiment="one-off", kind=None):
+    client = MlflowClient(local_uri(store))
+    found = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    return [run for run in found if kind in (None, run.data.tags["kind"])]
+
+
+@pytest.fixture(scope="module")
+def synced(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("synced")
+    options = {
+        "dataset": "demo",
+        "model": [f"{write_model(folder, SOURCE)}:Odd", "random"],
+        "settings": {"epochs": 3},
+    }
+    work, _ = run_without_ray(folder / "runs", **options, seeds=2, keep_outputs=True)
+    assert sync(work.store)
+    return work.store, options
+
+
+@pytest.fixture
+def moved(synced, tmp_path):
+    shutil.copytree(synced[0].folder, tmp_path / "my 100% é runs?")
+    return Store(tmp_path / "my 100% é runs?")
+
+
+def test_rows_are_parents_and_seeds_are_nested_with_the_same_numbers(synced):
+    store, _ = synced
+    client = MlflowClient(local_uri(store))
+    parents = {run.info.run_name: run for run in runs_of(store, kind="row")}
+    assert set(parents) == {ODD_NAME, "random"}
+    for row in read_rows(store):
+        parent = parents[row.model]
+        summary = row.metrics["full/hr_20"]
+        assert [parent.data.metrics[name] for name in ("full/hr_20", "std/full/hr_20", "runs")] == list(
+            summary
+        )
+        children = [
+            run for run in runs_of(store) if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id
+        ]
+        by_seed = {int(run.data.params["seed"]): run for run in children}
+        assert len(children) == 2 and {run.info.status for run in children} == {"FINISHED"}
+        for record in row.records:
+            assert record.metrics.items() <= by_seed[record.seed].data.metrics.items()
+            curve = client.get_metric_history(by_seed[record.seed].info.run_id, "train/loss_step")
+            assert sorted(point.step for point in curve) == list(range(1, record.epochs_run + 1))
+    ordered = client.search_runs(
+        [parent.info.experiment_id], "tags.kind = 'row'", order_by=["metrics.`full/ndcg_20` DESC"]
+    )
+    assert [run.info.run_name for run in ordered] == harness.leaderboard(store.folder)["model"].tolist()
+
+
+def test_a_moved_folder_keeps_its_runs_and_finds_its_artifacts(synced, moved):
+    assert sync(moved)
+    assert {run.info.run_id for run in runs_of(moved)} == {run.info.run_id for run in runs_of(synced[0])}
+    run = runs_of(moved, kind="trial")[0]
+    assert run.info.artifact_uri.startswith(moved.folder.as_uri())
+    assert "lists.parquet" in [
+        each.path for each in MlflowClient(local_uri(moved)).list_artifacts(run.info.run_id)
+    ]
+    assert [path.name for path in moved.folder.parent.iterdir()] == [moved.folder.name]
+
+
+def test_it_is_rebuilt_from_the_folder(synced, moved):
+    (moved.folder / "mlflow.db").unlink()
+    assert sync(moved)
+    before, after = (
+        {run.info.run_name: run.data.metrics for run in runs_of(each)} for each in (synced[0], moved)
+    )
+    assert before == after
+
+
+def test_a_run_deleted_in_mlflow_comes_back_though_the_folder_is_unchanged(moved):
+    assert sync(moved)
+    MlflowClient(local_uri(moved)).delete_run(runs_of(moved, kind="trial")[0].info.run_id)
+    assert sync(moved) and len(runs_of(moved, kind="trial")) == 4
+
+
+def test_a_new_seed_updates_its_row_and_a_half_written_run_is_completed(synced, moved):
+    client = MlflowClient(local_uri(moved))
+    interrupted = runs_of(moved, kind="trial")[0].info.run_id
+    client.delete_tag(interrupted, "harness.version")
+    client.update_run(interrupted, status="RUNNING")
+    run_without_ray(moved.folder, **synced[1], seeds=3)
+    (moved.folder / "report").mkdir()
+    (moved.folder / "report" / "index.html").write_text("<p>report</p>")
+    assert sync(moved)
+    assert len(runs_of(moved, kind="trial")) == 6 and {run.info.status for run in runs_of(moved)} == {
+        "FINISHED"
+    }
+    means = {run.info.run_name: run.data.metrics["full/hr_20"] for run in runs_of(moved, kind="row")}
+    assert means == {row.model: row.metrics["full/hr_20"].mean for row in read_rows(moved)}
+    (report,) = runs_of(moved, kind="report")
+    assert [each.path for each in client.list_artifacts(report.info.run_id)] == ["index.html"]
+
+
+def test_search_trials_are_nested_under_their_search(moved):
+    run_without_ray(moved.folder, dataset="demo", model="mf", settings={"epochs": 1}, trials=3, seeds=1)
+    assert sync(moved)
+    (parent,) = runs_of(moved, "search", "search")
+    assert [run.data.tags["mlflow.parentRunId"] for run in runs_of(moved, "search", "search-trial")] == [
+        parent.info.run_id
+    ] * 3
+
+
+def test_an_unreachable_server_loses_nothing_and_is_caught_up(moved, tmp_path, monkeypatch, caplog):
+    from harness.tracking.ui import serve
+
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+        work, _ = run_without_ray(tmp_path / "client", dataset="demo", model="random", seeds=2, name="remote")
+        assert not sync(work.store) and "results are safe" in caplog.text
+    with serve(moved, port):
+        assert sync(work.store) and sync(work.store)
+    assert len(runs_of(moved, "remote", "trial")) == 2 and not (tmp_path / "client" / "mlflow.db").exists()
+
+
+MINE = "class Mine(Model):\n    def scorer(self): return ItemScorer(torch.rand(self.view.n_items) * {})\n"
+
+
+@pytest.fixture
+def shared(moved):
+    """The address of an MLflow store that other folders write to, and a way to list its active runs."""
+    assert sync(moved)
+    client = MlflowClient(local_uri(moved))
+
+    def active(experiment="team"):
+        found = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+        return {run.info.run_id: run for run in found}
+
+    return local_uri(moved), client, active
+
+
+def add_runs(folder, model, seeds=1):
+    return run_without_ray(folder, dataset="demo", protocol="paper", model=model, seeds=seeds, name="team")[
+        0
+    ].store
+
+
+def test_two_copies_of_a_folder_neither_delete_nor_change_each_others_runs(shared, moved, tmp_path):
+    uri, _, active = shared
+    first = add_runs(tmp_path / "first", "random")
+    assert sync(first, uri)
+    second = Store(shutil.copytree(first.folder, tmp_path / "second"))
+    assert sync(second, uri) and len(active()) == 2, "what they have in common stands once"
+    add_runs(first.folder, "popularity")
+    add_runs(second.folder, ["ease", "random"], seeds=2)
+    assert sync(first, uri)
+    of_first = {key: run.data.metrics for key, run in active().items()}
+    assert sync(second, uri)
+    both = set(active())
+    assert sync(first, uri) and sync(second, uri) and sync(moved)
+    assert set(active()) == both and all(active()[key].data.metrics == each for key, each in of_first.items())
+    assert {"ease", "popularity"} <= {run.info.run_name for run in active().values()}
+
+
+def test_a_deleted_experiment_stays_deleted_with_other_peoples_runs(shared, tmp_path):
+    uri, client, active = shared
+    experiment = client.create_experiment("team")
+    theirs = client.create_run(experiment).info.run_id
+    client.delete_experiment(experiment)
+    store = add_runs(tmp_path / "runs", "popularity")
+    assert sync(store, uri) and sync(store, uri)
+    assert client.get_experiment(experiment).lifecycle_stage == "deleted"
+    assert client.get_run(theirs).info.lifecycle_stage == "deleted" and len(active("team (2)")) == 2
+
+
+def test_a_crash_of_newer_code_deletes_no_run_and_its_finished_row_does(shared, tmp_path):
+    uri, _, active = shared
+    model = f"{write_model(tmp_path, MINE.format(1))}:Mine"
+    store = add_runs(tmp_path / "runs", model, seeds=2)
+    assert sync(store, uri)
+    earlier = set(active())
+    write_model(tmp_path, MINE.format("''"))
+    add_runs(store.folder, model)
+    assert sync(store, uri) and earlier < set(active())
+    write_model(tmp_path, MINE.format(2))
+    add_runs(store.folder, model, seeds=2)
+    assert sync(store, uri) and len(active()) == 3 and not earlier & set(active())
