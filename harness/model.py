@@ -24,6 +24,8 @@ __all__ = [
     "Scorer",
     "Settings",
     "TrainingConfig",
+    "adam",
+    "take_step",
 ]
 
 Losses = Mapping[str, Tensor | float]

@@ -18,6 +18,8 @@ from harness.tasks.ranking.settings import RankingSettings, separate_reading
 from harness.tasks.ranking.timeline import Timeline
 
 PROTOCOLS = ("paper", "strict")
+PROTOCOLS_OWN = ("protocol", "folds", "period_share", "labeller", "windows")
+"""Settings whose defaults follow from the protocol."""
 
 
 def audit(
@@ -52,7 +54,7 @@ def audit(
     _require_shared_users(entries, log, notes)
     exported = exported_split(lists)
     if protocol not in (None, exported.get("protocol")):
-        exported = {}
+        exported = {key: value for key, value in exported.items() if key not in PROTOCOLS_OWN}
     given = exported | chosen | ({"protocol": protocol} if protocol in PROTOCOLS else {})
     split = RankingSettings.parse(given, "the data")
     last = entries[entries["period"] == entries["period"].max()]

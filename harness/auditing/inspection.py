@@ -64,6 +64,10 @@ def inspect_period(result: Audit, entries: pd.DataFrame, timeline: Timeline, pre
         result.notes.append(
             f"{missing:,} of the {len(test.users):,} test users have no list and are not scored."
         )
+    if (by_chance := prepared.facts.get("labelled_by_chance")) is not None:
+        result.notes.append(
+            f"With the times shuffled, so that nothing rises, this rule labels {by_chance:,} items."
+        )
     if placed.seen:
         result.notes.append(f"{placed.seen:,} listed items were already seen by their user, and are skipped.")
 

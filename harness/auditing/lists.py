@@ -52,7 +52,8 @@ def read_lists(source: Any, columns: str | None = None) -> tuple[pd.DataFrame, l
         raise InputError(f"{label} has no rows.")
     unused = table.iloc[:, [place for place in range(table.shape[1]) if place not in found.values()]]
     notes = []
-    lists["period"] = pd.to_numeric(periods := lists.get("period", "0"), errors="coerce")
+    periods = lists["period"] if "period" in lists and lists["period"].nunique() > 1 else "0"
+    lists["period"] = pd.to_numeric(periods, errors="coerce")
     is_bad = lists["period"].isna() | (lists["period"] % 1 != 0)
     _refuse_first(lists.assign(period=periods), is_bad, "period", label, "is not the number of a test period")
     if order := next((role for role in ("rank", "score") if role in lists), None):
@@ -101,7 +102,7 @@ def _require_one_system(lists: pd.DataFrame, unused: pd.DataFrame, place: str | 
         for position, name in enumerate(unused.columns)
         if (values := unused.iloc[:, position]).groupby(owner).nunique().max() > 1
         and (
-            normalise_name(str(name)).removesuffix("name") in SYSTEM_NAMES
+            (normalise_name(str(name)).removesuffix("name") in SYSTEM_NAMES and (len(repeats) or not place))
             or (len(repeats) and _tells_apart(lists, values, place or "item"))
         )
     ]
@@ -109,7 +110,8 @@ def _require_one_system(lists: pd.DataFrame, unused: pd.DataFrame, place: str | 
         apart.sort(key=lambda name: unused[name].nunique())
         raise InputError(
             f"{label} holds more than one list a user, told apart by the column {apart[0]!r} "
-            f"({quote(list(unused[apart[0]].unique()[:3]))}). Audit one system at a time."
+            f"({quote(list(unused[apart[0]].unique()[:3]))}). Audit one system at a time, or drop "
+            "the column if it means something else."
         )
     if place and len(repeats):
         row = repeats.iloc[0]

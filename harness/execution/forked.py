@@ -13,6 +13,8 @@ from typing import IO, Any, TypeVar
 
 Value = TypeVar("Value")
 PR_SET_PDEATHSIG = 1
+SECONDS_TO_EXIT = 2
+"""For threads that are still writing, such as a logger's."""
 
 
 class ChildDied(Exception):
@@ -29,7 +31,9 @@ def in_child(function: Callable[[], Value], output: IO[bytes] | None = None) -> 
         child.start()
     sender.close()
     try:
-        return receiver.recv()
+        value = receiver.recv()
+        child.join(SECONDS_TO_EXIT)
+        return value
     except EOFError:
         child.join()
         code = child.exitcode or 0

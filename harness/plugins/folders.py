@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from types import CodeType, ModuleType
 
 from harness.errors import InputError
-from harness.plugins.hashing import content_hash, imported_modules
+from harness.plugins.hashing import content_hash, imported_modules, strings_in
 from harness.plugins.libraries import is_library, module_path
 
 
@@ -44,6 +44,15 @@ class Snapshot:
     @cached_property
     def imports(self) -> set[str]:
         return {module for name, content in self.files.items() for module in _imports(name, content)}
+
+    @cached_property
+    def strings(self) -> set[str]:
+        return {
+            text
+            for name, content in self.files.items()
+            if name.endswith(".py")
+            for text in strings_in(content)
+        }
 
     @contextmanager
     def importable(self) -> Iterator[Path]:

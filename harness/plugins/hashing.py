@@ -54,6 +54,13 @@ def imported_modules(file: str, content: bytes) -> set[str]:
     return names
 
 
+def strings_in(content: bytes) -> set[str]:
+    constants = (
+        node.value for node in ast.walk(_code(content) or ast.Pass()) if isinstance(node, ast.Constant)
+    )
+    return {value for value in constants if isinstance(value, str)}
+
+
 @cache
 def harness_files(modules: frozenset[str], leave_out: tuple[str, ...] = ()) -> list[str]:
     """The files of these harness modules and of all that they import, relative to the package."""

@@ -45,7 +45,7 @@ def _set(switch: _Switch, value: Any) -> None:
 def _python_switches() -> Iterator[_Switch]:
     yield _Switch(os.getcwd, os.chdir)
     yield _Switch(os.environ.copy, partial(_refill, os.environ))
-    yield _Switch(lambda: list(sys.path), partial(setattr, sys, "path"))
+    yield _Switch(lambda: list(sys.path), lambda path: sys.path.__setitem__(slice(None), path))
     yield _Switch(random.getstate, random.setstate)
     yield _Switch(np.random.get_state, np.random.set_state)
     default_errors = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +15,18 @@ from harness.plugins.hashing import file_hash
 from harness.plugins.libraries import is_library
 
 SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/lib/", "/run/")
+OPENED_NATIVELY = (
+    ".parquet",
+    ".feather",
+    ".arrow",
+    ".safetensors",
+    ".h5",
+    ".hdf5",
+    ".onnx",
+    ".sqlite",
+    ".db",
+)
+"""Formats whose libraries open a file without Python."""
 
 
 @dataclass
@@ -30,8 +42,11 @@ class Reads:
         return {
             os.path.relpath(path, self.folder): found
             for path, found in sorted(self.read.items())
-            if found and path not in self.written
+            if found and path not in self.written and not self._has_changed(path)
         }
+
+    def _has_changed(self, path: str) -> bool:
+        return path.endswith(OPENED_NATIVELY) and file_hash(Path(path)) != self.read[path]
 
     def note(self, path: str, flags: int) -> None:
         if flags & (os.O_WRONLY | os.O_RDWR):
@@ -39,6 +54,12 @@ class Reads:
         elif path not in self.read and self._is_users(path):
             self.read[path] = None  # Hashing opens it again.
             self.read[path] = file_hash(Path(path))
+
+    def assume(self, named: Iterable[Path]) -> None:
+        """Count the files that the code names as read, where a read of them could not be seen."""
+        for path in named:
+            if path.suffix in OPENED_NATIVELY:
+                self.note(os.path.abspath(path), os.O_RDONLY)
 
     def _is_users(self, path: str) -> bool:
         # Hidden folders hold the caches and settings of libraries.

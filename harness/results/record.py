@@ -40,6 +40,10 @@ class Course(BaseModel):
     def failed(self) -> bool:
         return self.status in ("diverged", "crashed")
 
+    def add_side_files(self, more: SideFiles) -> None:
+        for role, hashes in more.items():
+            self.side_files[role] = self.side_files.get(role, {}) | hashes
+
 
 class Record(Course):
     """The content of `result.json`."""

@@ -56,8 +56,7 @@ def _merged(parts: Mapping[int, Part], periods: int) -> Course:
             vars(merged).update(
                 status=course.status, error=f"{where}{course.error}", traceback=course.traceback
             )
-        for role, hashes in course.side_files.items():
-            merged.side_files[role] = merged.side_files.get(role, {}) | hashes
+        merged.add_side_files(course.side_files)
     merged.outputs = []
     merged.started_at = min(course.started_at for course in courses)
     merged.finished_at = max(course.finished_at for course in courses)

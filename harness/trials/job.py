@@ -48,7 +48,7 @@ class Done:
 def run_job(job: Job, device: torch.device | str = "cpu", threads: int | None = None) -> Done:
     """A divergence or a crash comes back as a failed part with its cause. The process is left as it was."""
     device, first = torch.device(device), job.trials[0]
-    shared, done, fit = Course(), Done([]), None
+    shared, done, opened, fit = Course(), Done([]), Opened(), None
     with ExitStack() as stack:
         stack.enter_context(restoring_process(defaults=True))
         if threads:
@@ -68,6 +68,8 @@ def run_job(job: Job, device: torch.device | str = "cpu", threads: int | None = 
             if fit and not shared.failed:
                 with _timing(part.course):
                     _answer(fit, trial, job.period, opened, part)
+            # A failure's too, since a side file can be what made it diverge.
+            part.course.add_side_files(opened.side_files)
             part.course.peak_memory = max(peak_memory(), part.course.peak_memory)
             name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
             part.course.environment = {**environment(), "device": name, "threads": torch.get_num_threads()}
@@ -121,7 +123,8 @@ def _train_or_restore(fit: Fit, job: Job, opened: Opened, course: Course) -> byt
 def _answer(fit: Fit, trial: Trial, number: int, opened: Opened, part: Part) -> None:
     prepared, period, reranker = trial.dataset.prepared, fit.period, trial.method.reranker
     names = [name for name in (VALID, TEST)[: 1 + (trial.stage == "final")] if getattr(period, name)]
-    with restoring_process(), opening({RERANKER: reranker} if reranker else {}) as own:
+    with restoring_process(), opening({RERANKER: reranker} if reranker else {}) as own, ExitStack() as stack:
+        stack.callback(lambda: part.course.add_side_files(own.side_files))
         method = own.bind(opened.bind(trial.method))
         for prefix in fit.states:
             with fit.scorer(prefix, method.is_deterministic) as scorer:
@@ -135,8 +138,6 @@ def _answer(fit: Fit, trial: Trial, number: int, opened: Opened, part: Part) -> 
                 if trial.keep_outputs and number == len(prepared.periods) - 1 and not prefix:
                     part.outputs = evaluator.outputs(scorer, answers)
     part.course.outputs = list(part.outputs)
-    for role, hashes in (opened.side_files | own.side_files).items():
-        part.course.side_files[role] = part.course.side_files.get(role, {}) | hashes
 
 
 @contextmanager

@@ -44,4 +44,5 @@ def opening(sources: Mapping[str, Source]) -> Iterator[Opened]:
             if folder and source.snapshot:
                 opened.covered |= {os.path.normpath(folder / name) for name in source.snapshot.files}
                 opened.watcher = opened.watcher or (role, stack.enter_context(watching_reads(folder)))
+                opened.watcher[1].assume(folder / name for name in source.snapshot.strings)
         yield opened

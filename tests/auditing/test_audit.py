@@ -147,7 +147,14 @@ def test_unknown_ids_keep_their_places(log):
 
 def test_a_title_or_a_repeated_row_is_no_second_system(log):
     lists = pd.DataFrame(
-        {"user": "u1", "item": ["i5", "i6", "i5"], "rank": [1, 2, 1], "title": ["A", "B", "A"]}
+        {
+            "user": "u1",
+            "item": ["i5", "i6", "i5"],
+            "rank": [1, 2, 1],
+            "title": ["A", "B", "A"],
+            "model": ["x", "y", "x"],
+            "period": "May",
+        }
     )
     assert "1 entries repeat" in " ".join(harness.audit(log, lists, protocol="none").notes)
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import harness
@@ -238,3 +239,25 @@ def test_an_imported_class_shares_the_results_of_its_file_unless_it_was_changed_
     assert accuracy(tmp_path / "runs", module.Signed) == (good, 0)
     module.SIGN = -1
     assert accuracy(tmp_path / "other", module.Signed)[0] < good / 10
+
+
+def test_a_file_that_a_c_library_reads_counts_if_the_code_names_it(tmp_path):
+    model = signed(
+        tmp_path,
+        top="import pyarrow.parquet as pq",
+        inside="SIGN = pq.read_table(str(HERE / 'sign.parquet'))[0][0].as_py()",
+    )
+    found = []
+    for sign in (1, 1, -1):
+        pd.DataFrame({"sign": [sign]}).to_parquet(tmp_path / "sign.parquet")
+        found.append(accuracy(tmp_path / "runs", model))
+    assert [ran for _, ran in found] == [1, 0, 1] and found[2][0] < found[0][0]
+
+
+def test_a_divergence_is_tried_again_once_the_side_file_that_caused_it_has_changed(tmp_path):
+    model = signed(tmp_path, inside="SIGN = (HERE / 'sign.txt').read_text()")
+    (tmp_path / "sign.txt").write_text("nan")
+    work, (trial,) = run_without_ray(tmp_path / "runs", dataset="demo", protocol="paper", model=model)
+    assert work.store.find(trial.key).status == "diverged"
+    (tmp_path / "sign.txt").write_text("1")
+    assert accuracy(tmp_path / "runs", model)[1] == 1
