@@ -1,6 +1,5 @@
 """What can be run: models, re-rankers, metrics, suites, data sets and settings."""
 
-import inspect
 from collections.abc import Iterator
 
 import pandas as pd
@@ -13,6 +12,7 @@ from harness.errors import InputError
 from harness.methods.registry import MODELS, RERANKERS
 from harness.methods.requests import find_method
 from harness.plugins.finding import Kind
+from harness.plugins.sources import summary_of
 from harness.settings import Settings
 from harness.suites.schema import load_suite, suite_names
 from harness.tasks.base import TASKS
@@ -86,4 +86,4 @@ def _described(kind: Kind) -> Iterator[tuple[str, type | None, str]]:
         except InputError as error:  # One broken entry point must not hide the others.
             yield name, None, f"Does not load: {str(error).splitlines()[-1]}"
         else:
-            yield name, found, inspect.cleandoc(found.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
+            yield name, found, summary_of(found)

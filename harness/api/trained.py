@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from harness.errors import InputError, unknown_name
-from harness.methods.method import MODEL, RERANKER, Method
+from harness.methods.method import MODEL, PART, RERANKER, Method
 from harness.methods.registry import MODELS, RERANKERS
 from harness.plugins.finding import Kind
 from harness.plugins.process_state import restoring_process
@@ -21,8 +21,7 @@ from harness.results.store import Store
 from harness.settings import as_list
 from harness.tasks.base import TASKS
 from harness.tasks.flat import unflatten
-from harness.tasks.ranking.evaluation import FULL
-from harness.tasks.ranking.heldout import LIST_LENGTH
+from harness.tasks.ranking.heldout import FULL, LIST_LENGTH
 from harness.trials.fitting import Fit
 from harness.trials.opening import opening
 from harness.trials.weights import Weights
@@ -107,7 +106,7 @@ def _method_of(store: Store, record: Record, given: dict[str, type]) -> Method:
         return kind.find(f"{store.folder / stamp.file}:{stamp.target}")
 
     uses = tuple(
-        source(MODELS, role, each.name) for role, each in record.sources.items() if role.startswith("part")
+        source(MODELS, role, each.name) for role, each in record.sources.items() if role.startswith(PART)
     )
     reranker = source(RERANKERS, RERANKER, record.reranker) if record.reranker else None
     fair = (

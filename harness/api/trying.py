@@ -63,8 +63,9 @@ def load_split(
     if task not in TASKS:
         raise unknown_name("task", task, TASKS)
     preparation = TASKS[task].preparation
-    values = {**(settings or {}), **({"protocol": protocol} if protocol else {})}
-    reading = {key: values.pop(key) for key in ReadSettings.model_fields if key in values}
+    reading, values = ReadSettings.taken_from(
+        {**(settings or {}), **({"protocol": protocol} if protocol else {})}
+    )
     parsed = preparation.SETTINGS.parse(values, "the data")
-    log = load_log(dataset, ReadSettings.parse(reading, "the data"))
+    log = load_log(dataset, reading)
     return Split(log, parsed, preparation.prepare(log, parsed))

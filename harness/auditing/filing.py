@@ -19,7 +19,7 @@ from harness.results.store import Store
 from harness.suites.datasets import filed_as
 from harness.tasks.base import TEST, Prepared
 from harness.tasks.flat import array_hash
-from harness.tasks.ranking.heldout import LIST_LENGTH
+from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, SAMPLED
 from harness.tasks.ranking.preparation import prepare
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tracking.sync import sync
@@ -54,15 +54,13 @@ def file_lists(
         )
     dataset = filed_as(log.name, prepare(log, settings), reading, settings)
     prepared = dataset.prepared
-    if sampled is not None and "sampled/" not in prepared.scopes:
+    if sampled is not None and SAMPLED not in prepared.scopes:
         raise InputError("--sampled-lists is for --protocol paper.")
-    if sampled is None and "sampled/" in prepared.scopes:
+    if sampled is None and SAMPLED in prepared.scopes:
         notes.append(
             "It has the full/ metrics only. For the sampled/ ones, rank candidates.csv as --sampled-lists."
         )
-    answers, depth = _answers(
-        prepared, {"full/": entries} | ({} if sampled is None else {"sampled/": sampled})
-    )
+    answers, depth = _answers(prepared, {FULL: entries} | ({} if sampled is None else {SAMPLED: sampled}))
 
     files = harness_files(SCORING)
     identity: dict[str, Any] = dataset.identity | {
@@ -105,7 +103,7 @@ def _answers(prepared: Prepared, by_scope: dict[str, pd.DataFrame]) -> tuple[dic
                 "changes the table."
             )
         for own_number, (number, period) in zip(given, tested.items(), strict=True):
-            placed = place(entries[entries["period"] == own_number], period, scope == "sampled/")
+            placed = place(entries[entries["period"] == own_number], period, scope == SAMPLED)
             if len(missing := np.delete(period.test.users, placed.listed)):
                 raise InputError(
                     f"A row has to rank for every test user, and {len(missing):,} have no list"

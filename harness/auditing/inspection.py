@@ -13,7 +13,7 @@ from harness.errors import InputError
 from harness.reporting.stats.nulls import permutation_null
 from harness.tasks.base import Prepared
 from harness.tasks.metric import Run, measure
-from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING, HeldOut
+from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING, HeldOut
 from harness.tasks.ranking.lists import Lists
 from harness.tasks.ranking.metrics.item_groups import RelativeHitRate
 from harness.tasks.ranking.scoring import standard_metrics
@@ -22,7 +22,6 @@ from harness.tasks.ranking.timeline import Timeline
 from harness.tasks.ranking.training_data import TrainingData
 
 WORST_COUNT = 10
-FULL = "full/"
 
 
 def inspect_whole_log(result: Audit, entries: pd.DataFrame, timeline: Timeline) -> None:

@@ -11,7 +11,7 @@ from harness.checks.models import check_model
 from harness.checks.rerankers import check_reranker
 from harness.errors import InputError
 from harness.methods.registry import MODELS, RERANKERS
-from harness.plugins.finding import FILE_REQUEST, spelling_key
+from harness.plugins.finding import FILE_REQUEST
 from harness.plugins.sources import FromFile
 from harness.tasks.base import TASKS
 from harness.tasks.own_metrics import METRICS
@@ -29,9 +29,7 @@ def check(
         if settings:
             raise InputError("A metric has no settings.")
         return check_metric(model, dataset)
-    is_named = isinstance(model, str) and spelling_key(model.lstrip("+")) in map(
-        spelling_key, RERANKERS.names()
-    )
+    is_named = isinstance(model, str) and RERANKERS.has(model.lstrip("+"))
     if issubclass(found, RERANKERS.base) or is_named:
         return check_reranker(model.lstrip("+") if isinstance(model, str) else model, settings, dataset)
     return check_model(model, settings, dataset)
@@ -49,7 +47,7 @@ def _class_of(request: str | type) -> type:
 
 
 def _is_metric_name(request: str | type) -> bool:
-    if not isinstance(request, str) or spelling_key(request) in map(spelling_key, MODELS.names()):
+    if not isinstance(request, str) or MODELS.has(request):
         return False
     examples = (metric.name for task in TASKS.values() for metric in task.scoring.example_metrics())
     return request in (*METRICS.names(), *examples)

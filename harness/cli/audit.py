@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -71,6 +71,7 @@ def audit(
     """Score another system's top-k lists: does it starve rising items?"""
     from harness.auditing import audit as auditing
     from harness.auditing.findings import REFERENCES
+    from harness.reporting.tables.exports import frame_records
 
     if against not in REFERENCES:
         raise unknown_name("reference", against, REFERENCES)
@@ -90,7 +91,7 @@ def audit(
         sampled_lists=sampled_lists,
     )
     if as_json:
-        print(json.dumps({key: _plain(value) for key, value in vars(result).items()}, indent=2))
+        print(json.dumps(vars(result), indent=2, default=frame_records))
     else:
         _print(result)
     if report:
@@ -102,14 +103,6 @@ def audit(
             file=sys.stderr,
         )
         raise typer.Exit(1)
-
-
-def _plain(value: Any) -> Any:
-    return (
-        value.astype(object).where(value.notna(), None).to_dict("records")
-        if hasattr(value, "notna")
-        else value
-    )
 
 
 def _print(result: Audit) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -39,6 +39,12 @@ class ReadSettings(Settings):
     """Keep events rated at least this."""
     k_core: int | None = Field(default=None, ge=1)
     """Keep the largest subgraph in which every user and item has this many events."""
+
+    @classmethod
+    def taken_from(cls, values: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """The reader's settings among these values, and the values that are left."""
+        left = dict(values)
+        return cls.parse({key: left.pop(key) for key in cls.model_fields if key in left}, "the data"), left
 
     @property
     def column_choices(self) -> dict[str, str]:

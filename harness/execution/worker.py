@@ -69,8 +69,9 @@ def _run(job: Job, threads: int) -> Done | Death:
             done = in_child(lambda: _run_alone(job, threads, bool(gpus)), output)
         except ChildDied as death:
             return Death(str(death), _tail(output))
-        for part in done.parts:
-            part.log, part.course.environment = _tail(output), part.course.environment | place
+        log = _tail(output)
+    for part in done.parts:
+        part.log, part.course.environment = log, part.course.environment | place
     return done
 
 

@@ -15,7 +15,7 @@ from harness.settings import Settings
 from harness.tasks.base import TASKS, Task
 from harness.tasks.ranking.view import FairSettings
 
-MODEL, RERANKER = "model", "reranker"
+MODEL, PART, RERANKER = "model", "part", "reranker"
 CLASH_PREFIX = "rerank_"
 """Before a re-ranker's setting that has the name of one of the model's."""
 
@@ -45,7 +45,7 @@ class Method:
     @property
     def sources(self) -> dict[str, Source]:
         """By role."""
-        parts = {f"part{number}": source for number, source in enumerate(self.uses)}
+        parts = {f"{PART}{number}": source for number, source in enumerate(self.uses)}
         return {MODEL: self.source, **parts, **({RERANKER: self.reranker} if self.reranker else {})}
 
     @property

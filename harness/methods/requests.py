@@ -7,7 +7,7 @@ from typing import Any
 from harness.errors import ImpossiblePairing, InputError, unknown_name
 from harness.methods.method import Method
 from harness.methods.registry import MODELS, RERANKERS
-from harness.plugins.finding import FILE_REQUEST, spelling_key
+from harness.plugins.finding import FILE_REQUEST
 
 FAIR = "fair"
 
@@ -24,9 +24,7 @@ def find_method(
     source = MODELS.find(model)
     rerankers: list[Any] = [suffix for suffix in suffixes if str(suffix).lower() != FAIR]
     for name in rerankers:
-        if not FILE_REQUEST.fullmatch(name) and spelling_key(name) not in map(
-            spelling_key, RERANKERS.names()
-        ):
+        if not FILE_REQUEST.fullmatch(name) and not RERANKERS.has(name):
             raise unknown_name("model suffix", name, [FAIR, *RERANKERS.names(), "file.py:Class"])
     fair = fair or len(rerankers) < len(suffixes)
     rerankers += [reranker] if reranker else []

@@ -33,6 +33,10 @@ class Kind:
     def names(self) -> list[str]:
         return [*self.built_in, *(entry.name for entry in entry_points(group=self.entry_point_group))]
 
+    def has(self, name: str) -> bool:
+        """In any spelling."""
+        return spelling_key(name) in map(spelling_key, self.names())
+
     def find(self, request: str | type) -> Source:
         """A name in any spelling, an entry point, `file.py:Class`, or the class itself."""
         if isinstance(request, type):

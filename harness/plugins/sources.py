@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import os
 import pickle
 import pkgutil
@@ -241,6 +242,11 @@ class InMemory(Source):
 def own_name(kind: Any, default: str) -> str:
     """A subclass is another method, so it does not inherit the name."""
     return str(getattr(kind, "__dict__", {}).get("name", default))
+
+
+def summary_of(kind: type) -> str:
+    """The first paragraph of its docstring, on one line."""
+    return inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
 
 
 def _declared_files(kind: Any, folder: Path) -> list[str]:

@@ -13,7 +13,7 @@ from harness.plugins.sources import Source
 from harness.settings import ClassName, Settings
 from harness.suites.schema import MAX_SEARCH_TRIALS
 from harness.suites.spaces import Described, Space, load_space
-from harness.tasks.base import TASKS, Prepared, split_scope
+from harness.tasks.base import BEST, TASKS, Prepared, split_scope
 from harness.tasks.metric import Metric
 from harness.tasks.selection import find_goal
 
@@ -98,9 +98,7 @@ def _tuned_for(prepared: Prepared) -> Objective:
 def _objective(request: str | type, prepared: Prepared) -> Objective:
     scope, name = split_scope(request) if isinstance(request, str) else ("", request)
     scopes = [
-        prefix + each
-        for prefix in ("", "best/")[: 1 + prepared.reports_final_epoch]
-        for each in prepared.scopes
+        prefix + each for prefix in ("", BEST)[: 1 + prepared.reports_final_epoch] for each in prepared.scopes
     ]
     if scope not in ("", *scopes):
         raise InputError(

@@ -1,28 +1,18 @@
 """The metric contract. Built-in metrics and users' own keep it alike."""
 
-import inspect
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from harness.data.grouping import Grouping
+from harness.plugins.sources import summary_of
 
 Direction = Literal["maximize", "minimize"]
-
-
-class Answers(Protocol):
-    """What a model answered in one period, beside the truth. One row an evaluated user."""
-
-    @property
-    def user_ids(self) -> np.ndarray: ...
-
-    @property
-    def user_groups(self) -> Grouping | None: ...
 
 
 class Run:
@@ -82,7 +72,7 @@ class Metric:
 
     @property
     def explanation(self) -> str:
-        return inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0].replace("\n", " ")
+        return summary_of(type(self))
 
     @property
     def stored_as(self) -> str:

@@ -1,7 +1,7 @@
 """From the name of a metric to what chooses epochs or trials by it."""
 
 from harness.errors import InputError, unknown_name
-from harness.plugins.finding import FILE_REQUEST, spelling_key
+from harness.plugins.finding import FILE_REQUEST
 from harness.plugins.sources import Source
 from harness.tasks.base import Facts, Task
 from harness.tasks.metric import Metric
@@ -35,7 +35,7 @@ def find_goal(task: Task, request: str | type, facts: Facts) -> tuple[Metric, So
 def is_own_metric(request: str | type) -> bool:
     if not isinstance(request, str) or FILE_REQUEST.fullmatch(request):
         return True
-    return spelling_key(request) in map(spelling_key, METRICS.names())
+    return METRICS.has(request)
 
 
 def metric_spelling(name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
-from harness.methods.method import MODEL, RERANKER, Method
+from harness.methods.method import MODEL, PART, RERANKER, Method
 from harness.plugins.reads import Reads, watching_reads
 from harness.plugins.sources import Source
 from harness.results.record import SideFiles
@@ -23,14 +23,17 @@ class Opened:
         if self.watcher is None:
             return {}
         role, reads = self.watcher
-        paths = {name: os.path.normpath(reads.folder / name) for name in reads.hashes}
-        hashes = {name: each for name, each in reads.hashes.items() if paths[name] not in self.covered}
+        hashes = {
+            name: each
+            for name, each in reads.hashes.items()
+            if os.path.normpath(reads.folder / name) not in self.covered
+        }
         return {role: hashes} if hashes else {}
 
     def bind(self, method: Method) -> Method:
         """The method with the classes as they were just loaded."""
         sources = method.sources | self.sources
-        uses = tuple(source for role, source in sources.items() if role.startswith("part"))
+        uses = tuple(source for role, source in sources.items() if role.startswith(PART))
         return replace(method, source=sources[MODEL], reranker=sources.get(RERANKER), uses=uses)
 
 

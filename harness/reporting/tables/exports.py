@@ -31,8 +31,12 @@ _LATEX = {
 }
 
 
+def frame_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
 def frame_json(frame: pd.DataFrame) -> str:
-    return json.dumps(frame.astype(object).where(frame.notna(), None).to_dict("records"), indent=2) + "\n"
+    return json.dumps(frame_records(frame), indent=2) + "\n"
 
 
 def frame_csv(frame: pd.DataFrame) -> str:

@@ -12,7 +12,7 @@ from torch import Tensor
 from harness.errors import Diverged
 from harness.tasks.base import Variant
 from harness.tasks.embeddings import embedding_tables
-from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING, HeldOut, Period, seeded_keys
+from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING, SAMPLED, HeldOut, Period, seeded_keys
 from harness.tasks.ranking.reranker import Candidates, Reranker
 from harness.tasks.ranking.scorer import Scorer
 from harness.tasks.ranking.toplists import EXCLUDED
@@ -20,7 +20,6 @@ from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import FairSettings, RankingView
 
 SCORES_PER_BLOCK = 4_000_000
-SAMPLED, FULL = "sampled/", "full/"
 PROBED_USERS, PROBED_ITEMS = 8, 64
 
 

@@ -13,6 +13,8 @@ PADDING = -1
 UNKNOWN = -2
 """A place that another system gave to an item outside the catalogue."""
 LIST_LENGTH = 100
+SAMPLED, FULL = "sampled/", "full/"
+"""The scopes of a list: among sampled candidates, or over the whole catalogue."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from harness.data.grouping import MIN_GROUP_SIZE, GroupNames
 from harness.tasks.layout import Layout, Panel
+from harness.tasks.ranking.heldout import FULL, SAMPLED
 
-CANDIDATES = {"sampled/": "Ranking among sampled candidates", "full/": "Ranking the full catalogue"}
+CANDIDATES = {SAMPLED: "Ranking among sampled candidates", FULL: "Ranking the full catalogue"}
 MOST_LISTED_GROUPS = 8
 MOST_USER_COLUMNS = 4
 
@@ -30,8 +31,8 @@ class RankingLayout(Layout):
         if chosen:
             return [Panel(caption, self.scope, chosen)]
         panels = [Panel(caption, self.scope, self._columns(self.scope))]
-        if is_partial and self.scope != "full/":
-            panels.append(Panel(CANDIDATES["full/"], "full/", self._columns("full/")))
+        if is_partial and self.scope != FULL:
+            panels.append(Panel(CANDIDATES[FULL], FULL, self._columns(FULL)))
         if users := self.user_groups:
             groups = self.facts["measured_user_groups"][:MOST_USER_COLUMNS]
             names = [*(f"ndcg_20_users_{users.labels[group]}" for group in groups), "user_gap_ndcg_20"]

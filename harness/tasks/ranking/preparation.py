@@ -13,7 +13,7 @@ from harness.errors import ImpossiblePairing, InputError
 from harness.tasks.base import TASKS, Facts, Prepared, Selection
 from harness.tasks.ranking.facts import split_facts
 from harness.tasks.ranking.features import Features, FeatureTable
-from harness.tasks.ranking.heldout import Period
+from harness.tasks.ranking.heldout import FULL, SAMPLED, Period
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.split import MIN_EVENTS_TO_EVALUATE, cut_events
 from harness.tasks.ranking.timeline import Timeline
@@ -37,7 +37,7 @@ def prepare_timeline(timeline: Timeline) -> Prepared:
     _require_held_out(log, settings, periods)
     timeline.groups.require_protected(periods[-1].training.item_groups, periods[-1].training.user_groups)
     facts = split_facts(timeline, cuts, periods)
-    scopes = ("sampled/", "full/") if settings.protocol == "paper" else ("full/",)
+    scopes = (SAMPLED, FULL) if settings.protocol == "paper" else (FULL,)
     goal, source = find_goal(TASK, settings.select or "ndcg_20", facts)
     fairness = _fairness_metric(settings, facts)
     recorded = settings.recorded() | {"labeller": timeline.groups.labeller.portable_request}

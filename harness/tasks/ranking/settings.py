@@ -94,6 +94,4 @@ def separate_reading(values: Mapping[str, Any]) -> tuple[ReadSettings, dict[str,
     for key in values:
         if key not in known:
             raise unknown_name("setting", key, known)
-    split = dict(values)
-    reading = {key: split.pop(key) for key in ReadSettings.model_fields if key in split}
-    return ReadSettings.parse(reading, "the data"), split
+    return ReadSettings.taken_from(values)
