@@ -53,7 +53,6 @@ def print_outcome(command: Command, outcome: Outcome) -> None:
 
 def print_fronts(outcome: Outcome) -> None:
     from harness.api.command import candidates_frame
-    from harness.execution.search_files import best_file
 
     for search in outcome.searches:
         record, frame, chosen = search.record, candidates_frame(search), search.chosen()
@@ -70,7 +69,7 @@ def print_fronts(outcome: Outcome) -> None:
             print(f"Failed: {error}")
         if chosen is not None:
             print(f"Chosen: trial {chosen.number}. To run it again:")
-            suite, out = map(os.path.relpath, (best_file(outcome.store, search), outcome.store.folder))
+            suite, out = map(os.path.relpath, (outcome.store.best_file(record.id), outcome.store.folder))
             print(f"  {shlex.join(['harness', 'run', '--suite', suite, '--out', out])}\n")
 
 

@@ -46,9 +46,10 @@ class Need:
     def of_row(cls, row: PlannedRow) -> Self:
         """At the widest settings that its search can propose."""
         training = row.dataset.prepared.periods[-1].training
-        settings = widest(row.method, row.search.space, training) if row.search else {}
-        label = varied_label(row.method, row.varied | settings)
-        return cls.of(row.method.with_settings(settings), row.dataset, label)
+        searched = row.root or row
+        settings = widest(searched.method, searched.search.space, training) if searched.search else {}
+        label = varied_label(row.entry, row.method, row.varied | settings)
+        return cls.of(row.with_searched(settings), row.dataset, label)
 
 
 @dataclass(frozen=True, order=True)

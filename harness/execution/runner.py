@@ -20,7 +20,7 @@ from harness.results.record import Record
 from harness.results.rows import Row, read_rows
 from harness.results.store import Store
 from harness.results.versions import configuration_of
-from harness.suites.plan import Plan, PlannedRow, varied_label
+from harness.suites.plan import Plan, varied_label
 from harness.tasks.flat import flatten
 from harness.trials.trial import Trial
 
@@ -79,7 +79,8 @@ def work_off(plan: Plan, backlog: Backlog, resources: Resources) -> Outcome:
         if any(isinstance(source, InMemory) for source in trial.sources.values())
     ]
     backlog.store.add_asked({configuration_of(record): record.code_hash for record in in_memory})
-    return Outcome(backlog.store, [row.search for row in backlog.rows if row.search], backlog.ended)
+    searches = {row.search.record.id: row.search for row in backlog.rows if row.search}
+    return Outcome(backlog.store, list(searches.values()), backlog.ended)
 
 
 def preview(plan: Plan, store: Store, resources: Resources) -> list[dict[str, str]]:
@@ -87,13 +88,13 @@ def preview(plan: Plan, store: Store, resources: Resources) -> list[dict[str, st
     _require_possible(plan, store, resources)
     lines = []
     for row in plan.rows:
-        label = varied_label(row.method, row.varied)
+        label = varied_label(row.entry, row.method, row.varied)
         about = {"dataset": row.dataset.name, "protocol": row.dataset.prepared.protocol, "model": label}
         trials, is_known = plan.repeats(row), True
-        if row.search:
-            chosen = _replay(plan, row, search := Search(row, row.search, store))
+        if search := (run := RowRun(plan, row, store)).search:
+            chosen = _replay(run, search)
             trials, is_known = chosen or trials, bool(chosen)
-            for number in range(search.settings.trials):
+            for number in range(0 if row.root else search.settings.trials):
                 state = "done" if number < len(search.record.candidates) else "to run"
                 lines.append(about | {"trial": f"search {number}", "state": state})
         for trial in trials:
@@ -111,14 +112,14 @@ def _require_possible(plan: Plan, store: Store, resources: Resources) -> None:
     store.require_writable()
 
 
-def _replay(plan: Plan, row: PlannedRow, search: Search) -> list[Trial]:
+def _replay(run: RowRun, search: Search) -> list[Trial]:
     """The repeats of its choice; none unless the whole search is stored."""
     while search.candidates_left:
         records = {trial.key: reusable(search.store, trial) for trial in search.ask()}
         if not all(records.values()):
             return []
         search.tell({key: record for key, record in records.items() if record})
-    return [trial for each in search.finalists() for trial in plan.repeats(row, search.method(each.settings))]
+    return [trial for trials in run.repeats(search).values() for trial in trials]
 
 
 def _run(plan: Plan, backlog: Backlog, resources: Resources) -> None:

@@ -1,19 +1,13 @@
 """A search's folder: its record, its Optuna study and the settings that it chose."""
 
-import os
-from pathlib import Path
-from typing import Any
-
 import optuna
-import yaml
 
-from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.execution.search import Search
 from harness.methods.requests import FAIR
-from harness.plugins.finding import FILE_REQUEST
 from harness.results.manifests import Candidate
 from harness.results.store import Store, sqlite_uri
-from harness.suites.schema import FILE_SETTINGS, Suite
+from harness.suites.schema import Suite
+from harness.suites.writing import data_recipe, from_folder, suite_text
 
 
 def save_search(store: Store, search: Search) -> None:
@@ -23,10 +17,8 @@ def save_search(store: Store, search: Search) -> None:
         stored = store.search(record.id)
         is_longer = stored and len(stored.candidates) > len(record.candidates)
         merged = (stored if stored and is_longer else record).model_copy()
-        selections = [*(stored.selections if stored else []), *record.selections]
-        merged.selections = list(
-            {(each.budget, *each.keys, *each.front_keys): each for each in selections}.values()
-        )
+        earlier = [each for each in (stored.selections if stored else []) if each not in record.selections]
+        merged.selections = [*earlier, *record.selections]
         if merged != stored:
             store.write_text(folder / "search.json", merged.model_dump_json(indent=1))
 
@@ -47,58 +39,38 @@ def save_study(store: Store, search: Search) -> None:
         draft.replace(path)
 
 
-def best_file(store: Store, search: Search) -> Path:
-    return store.search_folder(search.record.id) / "best.yaml"
-
-
 def save_best(store: Store, search: Search, chosen: Candidate, suite: Suite) -> None:
     """A suite file that repeats the chosen settings."""
     row, folder = search.row, store.search_folder(search.record.id)
     method = search.method(chosen.settings)
 
-    def from_here(value: Any) -> Any:
-        """A path counts from the file's own folder, so that the project can move."""
-        if isinstance(value, type):
-            return value.__name__
-        match = FILE_REQUEST.fullmatch(value) if isinstance(value, str) else None
-        if match and (file := Path(match["file"]).expanduser()).is_file():
-            return f"{os.path.relpath(file.resolve(), folder)}:{match['name']}"
-        return value
-
-    def path_from_here(value: Any) -> str:
-        path = Path(value).expanduser()
-        is_path = isinstance(value, os.PathLike) or (path.exists() and value not in (DEMO, *NAMED_SETS))
-        return os.path.relpath(os.path.abspath(path), folder) if is_path else str(value)
-
-    shared = {*type(row.reading).model_fields, *type(row.task_settings).model_fields}
     parts = {source.portable_request: source.request for source in method.uses}
+    shared = {*type(row.reading).model_fields, *type(row.task_settings).model_fields}
     settings = {
-        f"{method.source.name}.{key}" if key in shared else key: from_here(parts.get(str(value), value))
+        f"{method.source.name}.{key}" if key in shared else key: from_folder(
+            parts.get(str(value), value), folder
+        )
         for key, value in method.settings.items()
     }
-    data = {
-        key: path_from_here(value) if key in FILE_SETTINGS else from_here(value)
-        for key, value in row.task_settings.model_dump(exclude_defaults=True, exclude={"protocol"}).items()
-    }
-    source = row.source.source
-    # A frame cannot be written down, so --dataset has to supply it.
-    where = path_from_here(source) if isinstance(source, str | os.PathLike) else row.dataset.name
     request = [
         method.source.request,
         *[FAIR] * method.fair,
         *([method.reranker.request] if method.reranker else []),
     ]
+    recipe = data_recipe(row, folder)
+    named = {"name": row.entry.name} if row.entry.name else {}
     content = {
         "name": suite.name,
         "description": f"Trial {chosen.number} of the search {search.record.id}.",
         "protocol": getattr(row.task_settings, "protocol", suite.protocol),
         "seeds": suite.seeds,
         "repeat": suite.repeat,
+        # A frame cannot be written down, so --dataset has to supply it.
         "datasets": [
-            {"source": where, "name": row.dataset.name}
-            | row.reading.model_dump(mode="json", exclude_none=True)
-            | data
+            {"source": recipe.source or row.dataset.name, "name": row.dataset.name, **recipe.settings}
         ],
-        "models": [{"model": "+".join(map(from_here, request)), "set": settings}],
+        "models": [
+            {"model": "+".join(from_folder(each, folder) for each in request), **named, "set": settings}
+        ],
     }
-    store.write_text(best_file(store, search), yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+    store.write_text(store.best_file(search.record.id), suite_text(content))

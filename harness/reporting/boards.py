@@ -131,7 +131,7 @@ def select_rows(
     filters: list[tuple[str, Names, Callable[[Row], Sequence[str]]]] = [
         ("data set", dataset, lambda row: (row.dataset, row.first.dataset)),
         ("protocol", protocol, lambda row: (row.protocol,)),
-        ("model", model, lambda row: (row.model, row.first.model)),
+        ("model", model, lambda row: (row.model, row.variant.name, row.first.model)),
         ("suite", suite, lambda row: row.suites),
     ]
     chosen = rows

@@ -1,17 +1,44 @@
 """Give each table and each row a label of its own, as short as keeps them apart."""
 
 import os
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from harness.plugins.hashing import digest
+from harness.results.origins import Origin
 from harness.results.record import Record
-from harness.results.versions import Version
+from harness.results.versions import Version, group_by
+
+TUNED = "tuned"
+MOST_DETAILS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """What a label is made from."""
+
+    name: str
+    values: dict[str, Any]
+    """All that can tell it from others of its name. The values that a search chose are not among them."""
+    changed: list[str]
+    """The keys that are worth showing first."""
+    is_named: bool = False
+    trial: int | None = None
+    """Of the search that tuned it."""
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {key: self.values[key] for key in self.changed if key in self.values}
 
 
 def dataset_labels(newest: list[Record]) -> list[str]:
     """From the newest record of each table of one data set and protocol."""
-    labels = _labels(newest[0].dataset, [(each.data_settings, each.changed_data_settings) for each in newest])
+    variants = [Variant(each.dataset, each.data_settings, each.changed_data_settings) for each in newest]
+    details = _details(variants, _differing(variants))
+    labels = [_label(variant.name, each) for variant, each in zip(variants, details, strict=True)]
     # What is left of a clash is a file that changed; its latest content keeps the plain name.
     pairs = sorted(zip(labels, newest, strict=True), key=lambda pair: pair[1].finished_at)
     latest = dict(pairs)
@@ -21,39 +48,86 @@ def dataset_labels(newest: list[Record]) -> list[str]:
     ]
 
 
-def model_labels(versions: list[Version], older: list[bool], out: Path) -> list[str]:
-    """For the rows of one model in one table. `older` marks those that stand beside newer code."""
-    files = [" ".join(Path(file).name for file in version.files) for version in versions]
-    if len(set(files)) < len({version.files for version in versions}):
-        files = [" ".join(os.path.relpath(file, out.parent) for file in each.files) for each in versions]
+def model_variants(versions: dict[Version, Origin], older: Collection[Version], out: Path) -> list[Variant]:
+    """For the rows of one table. `older` are those that stand beside newer code."""
+    files = {}
+    for same in group_by(versions, lambda version: version.newest.model):
+        names = [" ".join(Path(file).name for file in version.files) for version in same]
+        if len(set(names)) < len({version.files for version in same}):
+            names = [" ".join(os.path.relpath(file, out.parent) for file in each.files) for each in same]
+        files |= dict(zip(same, names, strict=True)) if len(set(names)) > 1 else {}
     variants = []
-    for version, file, is_older in zip(versions, files, older, strict=True):
-        record = version.newest
-        extras = {"file": file, "features": (record.features or "")[:6], "code": version.id[:6] * is_older}
+    for version, origin in versions.items():
+        record, searched = version.newest, origin.tuning.settings if origin.tuning else {}
+        own = {key: value for key, value in record.settings.items() if (key, value) not in searched.items()}
+        extras = {"model": origin.name and record.model, "file": files.get(version)}
+        extras |= {"features": (record.features or "")[:6], "code": version.id[:6] * (version in older)}
         extras = {key: value for key, value in extras.items() if value}
-        changed = [*record.changed_settings, *extras, *["repeat"] * (record.repeat != "seeds")]
-        variants.append(({**record.settings, "repeat": record.repeat, **extras}, changed))
-    return _labels(versions[0].newest.model, variants)
+        changed = [key for key in own if key in record.changed_settings or key in searched]
+        variants.append(
+            Variant(
+                origin.name or record.model,
+                {**own, "repeat": record.repeat, **extras},
+                [*changed, *["repeat"] * (record.repeat != "seeds"), *extras],
+                origin.name is not None,
+                origin.tuning.trial if origin.tuning else None,
+            )
+        )
+    return variants
 
 
-def _labels(name: str, variants: list[tuple[dict[str, Any], list[str]]]) -> list[str]:
-    """`name[key=value]` for each (settings, changed keys), as short as keeps different settings apart."""
-    keys = dict.fromkeys(key for settings, _ in variants for key in settings)
-    differing = [key for key in keys if len({repr(settings.get(key)) for settings, _ in variants}) > 1]
-    distinct = len({digest(settings) for settings, _ in variants})
+def model_labels(variants: Sequence[Variant]) -> list[str]:
+    """One of its own for each. A setting that one label shows is shown wherever it was changed."""
+    groups = group_by(variants, lambda each: (each.name, each.trial is None))
+    shared = {key for group in groups for key in _differing(group)} - {"model", "file", "features"}
+    untuned = {each.name for each in variants if each.trial is None}
+    labels = {}
+    for group in groups:
+        found = _details(group, _differing(group), () if group[0].is_named else shared)
+        for variant, details in zip(group, found, strict=True):
+            short = details if len(details) <= MOST_DETAILS else [f"settings={digest(details)[:6]}"]
+            is_marked = variant.trial is not None and variant.name in untuned
+            labels[variant] = _label(variant.name, [*[TUNED] * is_marked, *short])
+    counts, seen = Counter(labels.values()), Counter[str]()
+    for variant, label in labels.items():
+        seen[label] += 1
+        labels[variant] += f"@{seen[label]}" * (counts[label] > 1)
+    return [labels[variant] for variant in variants]
+
+
+def settings_text(settings: dict[str, Any], number_format: str = ".3g") -> list[str]:
+    def text(value: Any) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
+        return format(value, number_format) if isinstance(value, float) else str(value)
+
+    return [f"{key}={text(value)}" for key, value in settings.items()]
+
+
+def _differing(variants: Sequence[Variant]) -> list[str]:
+    keys = dict.fromkeys(key for each in variants for key in each.values)
+    return [key for key in keys if len({repr(each.values.get(key)) for each in variants}) > 1]
+
+
+def _details(
+    variants: Sequence[Variant], differing: list[str], shared: Collection[str] = ()
+) -> list[list[str]]:
+    """The fewest `key=value` for each that keep different variants apart."""
+    changed = [
+        {key: value for key, value in each.changes.items() if key in differing or key in shared}
+        for each in variants
+    ]
+    trials = [{} if each.trial is None else {"trial": each.trial} for each in variants]
+    numbered = [each | trial for each, trial in zip(changed, trials, strict=True)]
     # Defaults can change between versions, and rounding can hide a difference.
-    for only_changed, number_format in ((True, ".3g"), (False, ".3g"), (False, "")):
-        labels = []
-        for settings, changed in variants:
-            shown = [key for key in differing if key in settings and (key in changed or not only_changed)]
-            details = ",".join(f"{key}={_text(settings[key], number_format)}" for key in shown)
-            labels.append(f"{name}[{details}]" if details else name)
-        if len(set(labels)) == distinct:
-            break
-    return labels
+    whole = [
+        {key: variant.values[key] for key in differing if key in variant.values} | each
+        for variant, each in zip(variants, numbered, strict=True)
+    ]
+    attempts = ((changed, ".3g"), (numbered, ".3g"), (whole, ".3g"), (whole, ""))
+    found = [[settings_text(each, number_format) for each in shown] for shown, number_format in attempts]
+    return max(found, key=lambda details: len(set(map(tuple, details))))
 
 
-def _text(value: Any, number_format: str) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return format(value, number_format) if isinstance(value, float) else str(value)
+def _label(name: str, details: list[str]) -> str:
+    return f"{name}[{','.join(details)}]" if details else name

@@ -29,6 +29,14 @@ class Plot(BaseModel):
     keys: list[str] = []
 
 
+class DataRecipe(BaseModel):
+    """How a split was made. Paths count from the output folder."""
+
+    source: str | None
+    """None for a frame."""
+    settings: dict[str, Any]
+
+
 class SuiteRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
@@ -38,6 +46,11 @@ class SuiteRecord(BaseModel):
     skipped: list[Skip] = []
     plots: list[Plot] = []
     fairness_level: float | None = None
+    names: dict[str, str] = {}
+    """What it calls its rows, by the keys of their trials."""
+    named_at: float = 0.0
+    data: dict[str, DataRecipe] = {}
+    """By the hash of the prepared data."""
 
     def merged(self, newer: "SuiteRecord") -> "SuiteRecord":
         plots: dict[tuple[str, str | None], Plot] = {}
@@ -47,6 +60,7 @@ class SuiteRecord(BaseModel):
         skipped = {
             (skip.dataset, skip.protocol, skip.model): skip for skip in (*self.skipped, *newer.skipped)
         }
+        kept_names = {key: name for key, name in self.names.items() if key not in newer.keys}
         return SuiteRecord(
             name=self.name,
             keys=_union(self.keys, newer.keys),
@@ -54,6 +68,9 @@ class SuiteRecord(BaseModel):
             skipped=list(skipped.values()),
             plots=list(plots.values()),
             fairness_level=self.fairness_level if newer.fairness_level is None else newer.fairness_level,
+            names=kept_names | newer.names,
+            named_at=max(self.named_at, newer.named_at),
+            data=self.data | newer.data,
         )
 
 
@@ -72,13 +89,11 @@ class Candidate(BaseModel):
 
 
 class Selection(BaseModel):
-    """The candidate that was chosen among the first `budget`, and its repeats on fresh seeds."""
+    """A candidate that was taken from the first `budget`, and a row's repeats with its settings."""
 
     budget: int
     number: int
     keys: list[str]
-    front_keys: list[str] = []
-    """The repeats of the rest of the front, if it was tested."""
 
 
 class SearchRecord(BaseModel):
@@ -96,6 +111,7 @@ class SearchRecord(BaseModel):
     front: list[int] = []
     """The numbers of the candidates that no other one dominates."""
     selections: list[Selection] = []
+    """The last is the latest choice. Others are earlier ones, the rest of a tested front, and heirs."""
 
 
 def _union(first: list[str], second: list[str]) -> list[str]:

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.plugins.hashing import digest
-from harness.results.labels import dataset_labels, model_labels
+from harness.results.labels import Variant, dataset_labels, model_labels, model_variants
+from harness.results.origins import Origins
 from harness.results.record import Record
 from harness.results.store import Store
 from harness.results.versions import (
@@ -40,6 +41,7 @@ class Row:
     protocol: str
     model: str
     """Unique within `dataset` and `protocol`. Only rows that share those two may be compared."""
+    variant: Variant
     records: list[Record]
     """By seed, failed ones too."""
     state: State
@@ -65,6 +67,17 @@ class Row:
     def failed(self) -> list[Record]:
         return [record for record in self.records if record.failed]
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that are not at their defaults."""
+        return {key: self.first.settings[key] for key in self.first.changed_settings}
+
+    @property
+    def runs_at_epoch_cap(self) -> int:
+        """The runs whose best epoch was the last that they were allowed."""
+        cap = self.first.settings.get("epochs")
+        return sum(record.trains and record.selected_epoch == cap for record in self.finished)
+
     @cached_property
     def metrics(self) -> dict[str, Summary]:
         """A metric may have fewer runs than the row, as `best/` has when no epoch of a run qualified."""
@@ -79,13 +92,13 @@ class Row:
 def read_rows(store: Store, keys: Collection[str] = ()) -> list[Row]:
     """A command passes its own trials' `keys`, whose rows are shown whatever has been edited since."""
     finals = [record for record in store.records() if record.stage == "final"]
-    judge, asked = Judge(store.folder), store.asked()
-    shown: dict[Version, bool] = {}
+    judge, asked, origins = Judge(store.folder), store.asked(), Origins(store)
+    shown, older = list[Version](), set[Version]()
     for records in group_by(finals, configuration_of):
         for versions in group_by(judge.versions(records), lambda version: version.files):
             chosen = shown_versions(versions, asked.get(configuration_of(records[0])), keys)
-            shown |= {version: version is not chosen[0] for version in chosen}
-    suites, budgets = _memberships(store)
+            shown += chosen
+            older.update(chosen[1:])
 
     rows = []
     for same_name in group_by(shown, lambda version: (version.newest.dataset, version.newest.protocol)):
@@ -94,37 +107,26 @@ def read_rows(store: Store, keys: Collection[str] = ()) -> list[Row]:
             max((each.newest for each in table), key=lambda record: record.finished_at) for table in tables
         ]
         for dataset, table, latest in zip(dataset_labels(newest), tables, newest, strict=True):
-            for variants in group_by(table, lambda version: version.newest.model):
-                labels = model_labels(variants, [shown[version] for version in variants], store.folder)
-                for label, version in zip(labels, variants, strict=True):
-                    # Other content from the same data means that other code has split it.
-                    is_outdated = shown[version] or latest.content not in (None, version.newest.content)
-                    own = [record.key for record in version.records]
-                    row = Row(
-                        id=version.id,
-                        lineage=digest([configuration_of(version.newest), version.files]),
-                        dataset=dataset,
-                        protocol=latest.protocol,
-                        model=label,
-                        records=version.records,
-                        state="other" if is_outdated else version.state,
-                        search_trials=max(budgets[key] for key in own),
-                        suites=sorted(set().union(*(suites[key] for key in own))),
-                    )
-                    rows.append(row)
+            known = {version: origins.of(version.records) for version in table}
+            variants = model_variants(known, older, store.folder)
+            for version, variant, label in zip(table, variants, model_labels(variants), strict=True):
+                # Other content from the same data means that other code has split it.
+                is_outdated = version in older or latest.content not in (None, version.newest.content)
+                origin = known[version]
+                row = Row(
+                    id=version.id,
+                    lineage=digest([configuration_of(version.newest), version.files]),
+                    dataset=dataset,
+                    protocol=latest.protocol,
+                    model=label,
+                    variant=variant,
+                    records=version.records,
+                    state="other" if is_outdated else version.state,
+                    search_trials=origin.tuning.budget if origin.tuning else 0,
+                    suites=origin.suites,
+                )
+                rows.append(row)
     return sorted(rows, key=lambda row: (row.dataset, row.protocol, row.model))
-
-
-def _memberships(store: Store) -> tuple[dict[str, set[str]], dict[str, int]]:
-    """By key: the suites that asked for a trial, and the budget of the search that chose it."""
-    suites, budgets = defaultdict(set), defaultdict[str, int](int)
-    for suite in store.suites():
-        for key in suite.keys:
-            suites[key].add(suite.name)
-    for selection in (selection for search in store.searches() for selection in search.selections):
-        for key in (*selection.keys, *selection.front_keys):
-            budgets[key] = max(budgets[key], selection.budget)
-    return suites, budgets
 
 
 def _summaries(runs: Iterable[Mapping[str, float]]) -> dict[str, Summary]:

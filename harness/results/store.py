@@ -75,6 +75,13 @@ class Store:
     def search_folder(self, search_id: str) -> Path:
         return self.folder / "searches" / search_id
 
+    def best_file(self, search_id: str) -> Path:
+        return self.search_folder(search_id) / "best.yaml"
+
+    @property
+    def report_file(self) -> Path:
+        return self.folder / "report" / "index.html"
+
     def records(self) -> list[Record]:
         """Every readable result. A damaged one is named in a warning and in `damaged`."""
         return self._read_all(Record, self.folder.glob("results/*/result.json"))

@@ -18,6 +18,11 @@ class Assigned:
     reading: dict[str, Any] = field(default_factory=dict)
     task: dict[str, Any] = field(default_factory=dict)
 
+    def as_layer(self, method: Method) -> dict[str, Any]:
+        """Gives these values to another method, as far as it has the settings."""
+        own = {f"{method.source.name}.{key}": self.model[key] for key in self.model if key in method.fields}
+        return own | {f"{DATA_SCOPE}.{key}": value for key, value in (self.reading | self.task).items()}
+
 
 def assign(method: Method, layers: Iterable[Mapping[str, Any]]) -> Assigned:
     """Later layers win, and within a layer the key with the narrower scope wins."""

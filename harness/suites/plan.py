@@ -8,12 +8,13 @@ from typing import Any
 from harness.data.spec import ReadSettings
 from harness.errors import ImpossiblePairing, InputError
 from harness.methods.method import Method
-from harness.methods.requests import find_method
 from harness.results.dataset import Dataset
 from harness.results.manifests import Skip
+from harness.results.versions import group_by
 from harness.settings import Settings, as_list, without_none
-from harness.suites.assignments import assign, require_used
+from harness.suites.assignments import Assigned, assign, require_used
 from harness.suites.datasets import DatasetCache
+from harness.suites.lines import Line, choose_lines
 from harness.suites.schema import DatasetEntry, ModelEntry, Suite, load_suite, suite_names
 from harness.suites.searches import SearchPlan, SearchSettings, plan_search, plan_tuning
 from harness.trials.trial import Trial, check_pairing, seeds_of
@@ -23,12 +24,20 @@ from harness.trials.trial import Trial, check_pairing, seeds_of
 class PlannedRow:
     dataset: Dataset
     method: Method
-    search: SearchPlan | None
+    fixed: frozenset[str]
+    """The model settings that the user gave, which no search may change."""
     varied: dict[str, Any]
     entry: ModelEntry
     source: DatasetEntry
     reading: ReadSettings
     task_settings: Settings
+    search: SearchPlan | None = None
+    root: "PlannedRow | None" = None
+    """The row whose search it inherits from."""
+
+    def with_searched(self, settings: Mapping[str, Any]) -> Method:
+        free = self.method.fields.keys() - self.fixed
+        return self.method.with_settings({key: value for key, value in settings.items() if key in free})
 
 
 @dataclass
@@ -54,11 +63,12 @@ class _Request:
     source: DatasetEntry
     entry: ModelEntry
     method: Method
-    fixed: frozenset[str]
-    """The model settings that the user gave, which no search may change."""
+    assigned: Assigned
     varied: dict[str, Any]
     reading: ReadSettings
     task_settings: Settings
+    root: "_Request | None"
+    """The first of the rows that it inherits from."""
 
 
 def make_plan(
@@ -87,14 +97,13 @@ def make_plan(
             f"Say what to run: --suite with one of {', '.join(suite_names())}, or both --dataset and "
             "--model, as in `harness run --dataset demo --model gcn --model popularity`."
         )
-    plan = Plan(chosen, keep_outputs)
-    entries = _model_entries(plan, models)
-    methods = [method for _, method in entries]
-    require_used([*settings, *([] if models else chosen.set)], methods)
+    lines, skipped = choose_lines(chosen, models)
+    plan = Plan(chosen, keep_outputs, skipped=skipped)
+    require_used([*settings, *([] if models else chosen.set)], [line.method for line in lines])
     flags = Suite.parse(given, "the run").reading | settings
     if "protocol" in given:
         flags["data.protocol"] = given["protocol"]
-    requests = [list(_requests(chosen, source, entries, flags)) for source in chosen.datasets]
+    requests = [list(_requests(chosen, source, lines, flags)) for source in chosen.datasets]
     for source, source_requests in zip(chosen.datasets, requests, strict=True):
         cache = DatasetCache(source.source, source.name, download)
         _add_rows(plan, cache, source_requests, search, refuse=bool(models))
@@ -105,97 +114,76 @@ def make_plan(
     return plan
 
 
-def varied_label(method: Method, varied: Mapping[str, Any]) -> str:
-    return method.name + "".join(f"[{key}={value}]" for key, value in varied.items())
-
-
-def _model_entries(plan: Plan, requested: list[ModelEntry]) -> list[tuple[ModelEntry, Method]]:
-    """`--model` picks the suite's rows of that model, or adds a plain one."""
-    in_suite = []
-    for entry in plan.suite.models:
-        try:
-            method = _method_of(entry)
-        except ImpossiblePairing as reason:
-            plan.skipped.append(
-                Skip(
-                    dataset="any data set",
-                    protocol=plan.suite.protocol,
-                    model=getattr(entry.model, "__name__", str(entry.model)),
-                    reason=str(reason),
-                )
-            )
-            continue
-        in_suite.append((entry, method))
-    if not requested:
-        return in_suite
-    plan.skipped.clear()
-    entries = []
-    for entry in requested:
-        method = _method_of(entry)
-        is_plain = entry == ModelEntry(model=entry.model, fair=entry.fair, reranker=entry.reranker)
-        same = [each for each in in_suite if is_plain and _identity(each[1]) == _identity(method)]
-        entries += same or [(entry, method)]
-    return entries
-
-
-def _method_of(entry: ModelEntry) -> Method:
-    method = find_method(entry.model, fair=entry.fair, reranker=entry.reranker)
-    require_used([*entry.set, *entry.vary], [method])
-    return method
-
-
-def _identity(method: Method) -> list[str | None]:
-    return [method.name, *(source.code_hash for source in method.sources.values())]
+def varied_label(entry: ModelEntry, method: Method, varied: Mapping[str, Any]) -> str:
+    return (entry.name or method.name) + "".join(f"[{key}={value}]" for key, value in varied.items())
 
 
 def _requests(
-    suite: Suite, source: DatasetEntry, entries: list[tuple[ModelEntry, Method]], flags: dict[str, Any]
+    suite: Suite, source: DatasetEntry, lines: list[Line], flags: dict[str, Any]
 ) -> Iterator[_Request]:
     of_source = {f"data.{key}": value for key, value in (source.model_extra or {}).items()}
-    require_used(of_source, [method for _, method in entries])
+    require_used(of_source, [line.method for line in lines])
     of_suite = {f"data.{key}": value for key, value in {"protocol": suite.protocol, **suite.reading}.items()}
-    for entry, method in entries:
-        for varied in [{key: value} for key, values in entry.vary.items() for value in values] or [{}]:
-            assigned = assign(method, [of_suite, suite.set, of_source, entry.set, flags, varied])
-            yield _Request(
-                source,
-                entry,
-                method.with_settings(assigned.model),
-                frozenset(assigned.model),
-                varied,
-                ReadSettings.parse(assigned.reading, "the data"),
-                method.task.preparation.SETTINGS.parse(assigned.task, "the data"),
-            )
+
+    def request(line: Line, varied: dict[str, Any]) -> _Request:
+        method, parent = line.method, line.parent and request(line.parent, {})
+        inherited = parent.assigned.as_layer(method) if parent else {}
+        assigned = assign(method, [of_suite, suite.set, of_source, inherited, line.entry.set, flags, varied])
+        return _Request(
+            source,
+            line.entry,
+            method.with_settings(assigned.model),
+            assigned,
+            varied,
+            ReadSettings.parse(assigned.reading, "the data"),
+            method.task.preparation.SETTINGS.parse(assigned.task, "the data"),
+            parent and (parent.root or parent),
+        )
+
+    for line in lines:
+        variations = [{key: value} for key, values in line.entry.vary.items() for value in values]
+        yield from (request(line, varied) for varied in variations or [{}])
 
 
 def _add_rows(
     plan: Plan, cache: DatasetCache, requests: list[_Request], search: SearchSettings | None, refuse: bool
 ) -> None:
     for request in requests:
-        method, entry, name = request.method, request.entry, cache.log(request.reading).name
+        method, name = request.method, cache.log(request.reading).name
         try:
-            dataset = cache.dataset(
-                method.task, request.reading, request.task_settings, method.needs_features
-            )
-            check_pairing(method, dataset.prepared)
+            plan.rows.append(_planned(request, cache, plan.suite.tune, search))
         except ImpossiblePairing as error:
-            model, reason = varied_label(method, request.varied), str(error).rstrip(".")
+            model, reason = varied_label(request.entry, method, request.varied), str(error).rstrip(".")
             if refuse:
                 raise ImpossiblePairing(f"{model} cannot run on {name}: {reason}.") from None
             protocol = getattr(request.task_settings, "protocol", method.task.name)
             plan.skipped.append(Skip(dataset=name, protocol=protocol, model=model, reason=reason))
-            continue
-        if search:
-            planned: SearchPlan | None = plan_search(
-                method, dataset.prepared, entry.space, request.fixed, search
-            )
-        else:
-            planned = plan_tuning(method, dataset.prepared, entry.space, request.fixed, plan.suite.tune)
-        about = (request.varied, entry, request.source, request.reading, request.task_settings)
-        plan.rows.append(PlannedRow(dataset, method, planned, *about))
+
+
+def _planned(request: _Request, cache: DatasetCache, tune: int, search: SearchSettings | None) -> PlannedRow:
+    method, space, fixed = request.method, request.entry.space, frozenset(request.assigned.model)
+    dataset = cache.dataset(method.task, request.reading, request.task_settings, method.needs_features)
+    if request.source.fingerprint not in (None, dataset.prepared.fingerprint):
+        raise InputError(
+            f"The suite expects {dataset.name} with the fingerprint {request.source.fingerprint}, but it has "
+            f"{dataset.prepared.fingerprint}. Use the same data, or remove `fingerprint` from the suite."
+        )
+    check_pairing(method, dataset.prepared)
+    about = (fixed, request.varied, request.entry, request.source, request.reading, request.task_settings)
+    if request.root:
+        root = _planned(request.root, cache, tune, search) if tune or search else None
+        return PlannedRow(dataset, method, *about, root=root)
+    if search:
+        return PlannedRow(
+            dataset, method, *about, plan_search(method, dataset.prepared, space, fixed, search)
+        )
+    return PlannedRow(dataset, method, *about, plan_tuning(method, dataset.prepared, space, fixed, tune))
 
 
 def _require_distinct_names(plan: Plan) -> None:
+    for same in group_by((row for row in plan.rows if row.entry.name), _configuration):
+        if len(names := dict.fromkeys(str(row.entry.name) for row in same)) > 1:
+            raise InputError(f"{' and '.join(names)} have the same model and settings, so they are one row.")
     first_with_name: dict[str, PlannedRow] = {}
     for row in plan.rows:
         first = first_with_name.setdefault(row.dataset.name, row)
@@ -204,3 +192,7 @@ def _require_distinct_names(plan: Plan) -> None:
                 f"Two data sets are both named {row.dataset.name!r}. "
                 "Rename one, or give each a `name` in a suite file."
             )
+
+
+def _configuration(row: PlannedRow) -> tuple[str, str]:
+    return Trial(row.dataset, row.method).key, repr((row.root or row).search)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.errors import InputError, unknown_name
@@ -28,10 +28,17 @@ class DatasetEntry(Settings):
     source: Any
     """A name or a path; from Python also a pandas frame or a PyG TemporalData."""
     name: str | None = None
+    fingerprint: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """Data with any other is refused."""
 
 
 class ModelEntry(Settings):
-    model: ClassName
+    model: ClassName | None = None
+    """By default that of `inherit`."""
+    name: str | None = Field(default=None, pattern=r"\S", max_length=200, coerce_numbers_to_str=True)
+    """Its label in tables and figures."""
+    inherit: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """The name or model of an earlier row, whose settings it takes, tuned ones too. It is never searched."""
     fair: bool = False
     reranker: ClassName | None = None
     """For a class, these two do what the suffixes do for a name."""
@@ -42,6 +49,14 @@ class ModelEntry(Settings):
     """A search space, or its file, to use instead of the model's own."""
     plot: Literal["sweep", "time", "convergence", "groups", "cutoffs"] | None = None
     """The figure of the report that shows these rows."""
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        if not (self.model or self.inherit):
+            raise ValueError("give its `model`, or the row to `inherit` from")
+        if self.inherit and self.space:
+            raise ValueError("a row that inherits is not searched, so remove its `space`")
+        return self
 
 
 class Suite(Settings):

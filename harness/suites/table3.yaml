@@ -8,6 +8,7 @@ models:
   - fairdge-lightgcn
   - gcn
   - gcn+fair
+  - {model: gcn+fair, set: {fair_weight: 0.25}} # As much as in `fairdge`.
   - gat
   - gat+fair
   - mpnn-lstm

@@ -4,7 +4,7 @@ seeds: 5
 datasets: [amazon-books]
 models:
   - fairdge
-  - model: fairdge
+  - inherit: fairdge
     vary: &ablations
       gamma4: [0] # L_fair
       gamma2: [0] # L_class
@@ -12,6 +12,6 @@ models:
       degree_trend: [false]
       structure_gru: [false]
   - fairdge-paper
-  - {model: fairdge-paper, vary: *ablations}
+  - {inherit: fairdge-paper, vary: *ablations}
   - popularity
   - random

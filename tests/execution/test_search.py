@@ -5,7 +5,6 @@ from harness.data.generator import generate_log
 from harness.errors import InputError
 from harness.execution.runner import open_backlog
 from harness.execution.search import choose
-from harness.execution.search_files import best_file
 from harness.results.manifests import Candidate
 from harness.results.rows import read_rows
 from harness.trials.direct import run_trial
@@ -102,7 +101,7 @@ def test_the_best_file_is_a_suite_of_the_same_trials(tmp_path):
     EVENTS.to_csv(tmp_path / "log.csv", index=False)
     options = SEARCH | {"dataset": tmp_path / "log.csv", "trials": 3}
     work, _ = run_without_ray(tmp_path / "runs", **options)
-    preview = command(best_file(work.store, work.searches[0]), out=tmp_path / "runs").preview()
+    preview = command(work.store.best_file(work.searches[0].record.id), out=tmp_path / "runs").preview()
     assert preview["state"].tolist() == ["done", "done"]
 
 

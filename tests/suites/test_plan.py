@@ -31,7 +31,7 @@ def timeless(tmp_path):
     ("suite", "rows"),
     {
         "demo": 12,
-        "table3": 28,
+        "table3": 29,
         "table4": 14,
         "table5": 8,
         "table6": 6,

@@ -93,7 +93,7 @@ def find_row(board: Board, name: str) -> Row | None:
     """The row with this label, or the only variant of this model."""
     for spelling in (name, name.lower()):
         rows = [row for row in board.rows if row.model == spelling]
-        rows = rows or [row for row in board.rows if row.first.model == spelling]
+        rows = rows or [row for row in board.rows if spelling in (row.variant.name, row.first.model)]
         if len(rows) > 1:
             labels = ", ".join(row.model for row in rows)
             raise InputError(f"{name} has several variants on {board.dataset}. Name one of: {labels}.")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from harness.results.rows import Summary
 
 DASH = "–"
+CAP_MARK = "†"
+"""After a row whose best epoch was its last."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Cell:
     mark: str = ""
     value: float | None = None
     """What a sortable column sorts by."""
+    is_best: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,13 @@ class Grid:
     headers: list[str]
     lines: list[tuple[str, list[Cell]]]
     """A model's label, and one cell a header."""
+    groups: list[str] = field(default_factory=list)
+    """What stands above each header, such as `Accuracy` or a data set, if anything does."""
+    explanations: list[str] = field(default_factory=list)
+    """Of each header, for the page."""
+    sorted_by: int | None = None
+    marks: dict[str, str] = field(default_factory=dict)
+    """What follows a model's label."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +39,17 @@ class Section:
     title: str
     grids: list[Grid]
     notes: list[str] = field(default_factory=list)
+    summary: str = ""
+    """What the page says before the table."""
+    settings: list[str] = field(default_factory=list)
+    """Sentences that give the rows' settings."""
 
 
-def summary_cell(summary: Summary | None, mark: str = "") -> Cell:
+def summary_cell(summary: Summary | None, mark: str = "", is_best: bool = False) -> Cell:
     if summary is None:
         return Cell()
     deviation = "" if summary.std is None else f"{summary.std:.4f}"
-    return Cell(f"{summary.mean:.4f}", deviation, mark, summary.mean)
+    return Cell(f"{summary.mean:.4f}", deviation, mark, summary.mean, is_best)
 
 
 def count_cell(count: int) -> Cell:
