@@ -4,6 +4,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harness.api.bundle import bundle as bundle
     from harness.api.catalogue import list_datasets as list_datasets
     from harness.api.catalogue import list_metrics as list_metrics
     from harness.api.catalogue import list_models as list_models
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "api.running": ("run", "search"),
+    "api.bundle": ("bundle",),
     "api.trained": ("recommend",),
     "api.trying": ("load_split",),
     "api.catalogue": (

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from harness.cli import audit, data, reporting, run, tools
+from harness.cli import audit, bundle, data, reporting, run, tools
 from harness.errors import InputError
 from harness.execution.full_disk import explaining_full_disk
 
@@ -21,6 +21,7 @@ app.command()(run.run)
 app.command()(run.search)
 app.command()(reporting.leaderboard)
 app.command()(reporting.report)
+app.command()(bundle.bundle)
 app.command()(tools.ui)
 app.command()(tools.sync)
 app.command()(audit.audit)

@@ -64,6 +64,11 @@ def _with_metric(runs: StoredRuns, board: Board, request: str | type) -> Board:
     own = board.own | ({metric.name: (metric, source)} if source else {})
     board = Board(rows, board.asked | {request: scope + metric.name}, own)
     if not board.resolve(request) and any(row.finished for row in rows):
+        if any(runs.store.is_bundled(row.first.key) for row in rows):
+            raise InputError(
+                f"These results do not hold {metric.name}, and a bundle has no lists to compute it from. "
+                "Rerun them as its README.md says."
+            )
         if not any(runs.has_answers(row.first) for row in rows):
             raise InputError(
                 f"These results were stored without their lists. Run them again to get {metric.name}."
@@ -83,6 +88,7 @@ def _measured(runs: StoredRuns, record: Record, scope: str, metric: Metric) -> R
         found = [{name: values[alias]} if alias in values else {} for values in stored]
     elif (
         runs.has_answers(record)
+        and not runs.store.is_bundled(record.key)
         and metric.depth <= (record.depth or metric.depth)
         and (run := runs.run(record, scope))
     ):

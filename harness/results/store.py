@@ -36,6 +36,8 @@ class Store:
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self.damaged: set[Path] = set()
+        self.lacking: set[str] = set()
+        """The draws that a warning has said a bundle lacks."""
 
     def create(self) -> None:
         try:
@@ -118,6 +120,17 @@ class Store:
 
     def answers(self, key: str) -> dict[str, np.ndarray]:
         return self.read_arrays(self.trial_folder(key) / "answers.parquet")
+
+    def draws_file(self, key: str) -> Path:
+        return self.trial_folder(key) / "draws.parquet"
+
+    def is_bundled(self, key: str) -> bool:
+        """Such a trial has neither its lists nor its data."""
+        return self.draws_file(key).exists()
+
+    def draws(self, key: str) -> dict[str, np.ndarray] | None:
+        """The resampled and shuffled metrics that a bundled trial holds instead. None for any other."""
+        return self.read_arrays(self.draws_file(key)) if self.is_bundled(key) else None
 
     def save(self, result: Result) -> None:
         """Store a result. A whole one that another command stored first stays, unless this one adds to it."""

@@ -1,24 +1,20 @@
 """Turn a board's stored values into samples that are paired over users."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from harness.reporting.boards import Board
+from harness.reporting.stats.draws import Draws
 from harness.reporting.stats.significance import Sample
 from harness.results.answers import StoredRuns
 from harness.results.record import Record
 from harness.results.rows import Row
 from harness.results.store import Store
 from harness.tasks.base import split_scope
-from harness.tasks.metric import Metric, Run
+from harness.tasks.metric import Metric
 from harness.tasks.own_metrics import running
-
-RESAMPLES = 200
-"""They estimate a variance, not a tail, so few are enough."""
-WEIGHTS_AT_ONCE = 2**23
 
 
 def read_samples(store: Store, board: Board, names: Sequence[str]) -> dict[str, dict[Row, Sample]]:
@@ -28,10 +24,7 @@ def read_samples(store: Store, board: Board, names: Sequence[str]) -> dict[str, 
     columns = ["user", *(split_scope(name)[0] + metric.stored_as for name, metric in metrics.items())]
     stored, users = StoredRuns(store), None
     for row in board.rows if metrics else []:
-        runs = [
-            (each, store.details(each.key, columns), cache(partial(stored.run, each)))
-            for each in row.finished
-        ]
+        runs = [(each, store.details(each.key, columns), Draws(stored, each)) for each in row.finished]
         if not runs or any(details.empty for _, details, _ in runs):
             continue
         own_users = pd.Index(runs[0][1]["user"].unique())
@@ -48,33 +41,18 @@ def read_samples(store: Store, board: Board, names: Sequence[str]) -> dict[str, 
 
 
 def _sample(
-    runs: Sequence[tuple[Record, pd.DataFrame, Callable[[str], Run | None]]],
-    scope: str,
-    metric: Metric,
-    users: int,
+    runs: Sequence[tuple[Record, pd.DataFrame, Draws]], scope: str, metric: Metric, users: int
 ) -> Sample | None:
     lines = []
-    for _, details, read_run in runs:
+    for _, details, draws in runs:
         if scope + metric.stored_as in details and metric.is_per_user:
             lines.append(details[scope + metric.stored_as].to_numpy())
-        elif (run := read_run(scope)) is None:
+        elif (line := draws.sample(scope, metric, users)) is None:
             return None
         else:
-            lines.append(metric.by_user(run) if metric.is_per_user else _resampled(metric, run, users))
+            lines.append(line)
     if metric.is_per_user:
         return Sample.from_users(np.array(lines))
     values = np.array([record.metrics[scope + metric.name] for record, _, _ in runs])
     # A sample can miss every user of a small group.
     return Sample.from_resamples(values, np.where(np.isnan(lines), values[:, None], lines), users)
-
-
-def _resampled(metric: Metric, run: Run, users: int) -> np.ndarray:
-    parts = np.array_split(_weights(users), min(RESAMPLES, 1 + RESAMPLES * users // WEIGHTS_AT_ONCE))
-    return np.concatenate([metric.resampled(run, part.astype(float)) for part in parts])
-
-
-@lru_cache(maxsize=1)
-def _weights(users: int) -> np.ndarray:
-    """How often each user is drawn, by sample. The fixed seed pairs models and makes reports repeat."""
-    random, chances = np.random.default_rng(0), np.full(users, 1 / users)
-    return np.array([random.multinomial(users, chances).astype(np.uint8) for _ in range(RESAMPLES)])
