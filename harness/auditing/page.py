@@ -10,7 +10,8 @@ from matplotlib.ticker import PercentFormatter
 from harness.auditing.findings import WHOLE_LOG, Audit
 from harness.auditing.tables import audit_tables, shown_groups
 from harness.errors import InputError
-from harness.reporting.figures.drawing import BLUE, GREY, ORANGE, Drawing, as_svg, panels, styled, wrapped
+from harness.reporting.figures.drawing import BLUE, GREY, ORANGE, Drawing, as_svg, panels, row_panels, styled
+from harness.reporting.figures.fitting import legend
 from harness.reporting.pages import render_page
 
 MOST_DRAWN = 12
@@ -32,7 +33,7 @@ def _shares(result: Audit) -> Drawing | None:
     if result.groups.empty:
         return None
     groups = shown_groups(result, MOST_DRAWN)
-    figure, (axes,) = panels(1, 1, 1.0 + 0.55 * len(groups))
+    figure, (axes,) = row_panels(list(groups["title"]), 1, 0.55)
     demand = "Expected demand" if result.protocol == WHOLE_LOG else "Demand"
     series = [
         ("catalogue", "Catalogue", "#bbbbbb"),
@@ -43,11 +44,8 @@ def _shares(result: Audit) -> Drawing | None:
         bounds = groups.get([f"{key}_low", f"{key}_high"])
         errors = None if bounds is None else np.abs(bounds.to_numpy().T - groups[key].to_numpy())
         axes.barh(np.arange(len(groups)) + offset, groups[key], 0.27, xerr=errors, color=colour, label=label)
-    axes.set_yticks(range(len(groups)), map(wrapped, groups["title"]))
-    axes.invert_yaxis()
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(axis="x")
-    figure.legend(loc="outside upper center", ncols=3)
+    legend(figure)
     caption = "A group is starved where its blue bar is shorter than its orange one. Lines are 95% intervals."
     return Drawing("Places against demand", caption, figure)
 
@@ -55,7 +53,7 @@ def _shares(result: Audit) -> Drawing | None:
 def _trend(result: Audit) -> Drawing | None:
     if len(result.trend) < 2:
         return None
-    figure, (axes,) = panels(1, 1, 2.8)
+    figure, (axes,) = panels(1, 2.6)
     line, times = result.protected_line, pd.to_datetime(result.trend["time"], format="ISO8601")
     axes.plot(times, result.trend["share"], "o-", color=ORANGE, ms=4, label="Their share of the events")
     axes.axhline(
@@ -67,7 +65,7 @@ def _trend(result: Audit) -> Drawing | None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_ylim(bottom=0)
     axes.grid(axis="y")
-    figure.legend(loc="outside upper center", ncols=3)
+    legend(figure)
     caption = (
         "One point a snapshot. Where a labeller chose these items by their latest events, the last points "
         "overstate the demand that will follow."

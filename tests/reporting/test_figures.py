@@ -1,20 +1,62 @@
 from itertools import combinations
 
-import matplotlib.style
 import numpy as np
+import pypdfium2
 import pytest
 
 from harness.reporting.boards import make_boards
-from harness.reporting.figures.boards import pareto_front, sampled_against_full, trade_off
-from harness.reporting.figures.drawing import STYLE
-from harness.reporting.figures.searches import setting_importances
+from harness.reporting.figures.boards import board_figures, pareto_front, sampled_against_full, trade_off
+from harness.reporting.figures.curves import curve_figures
+from harness.reporting.figures.drawing import as_pdf, as_svg, panels, styled
+from harness.reporting.figures.searches import search_figure, setting_importances
 from harness.reporting.figures.suites import suite_figures
+from harness.reporting.figures.trade_offs import trade_off_figures
+from harness.reporting.trade_offs import Curve, TradeOffs
 from harness.results.rows import read_rows
+from support import ranking_data, run, small_log
+
+HEADING = "a-long-data-set-name[snapshots=12,min_count=5] (generated data), 4 rolling test periods: Title"
+LONG = "fairdge+calibrate[gamma2=0.0{},lr=0.00456,weight_decay=1e-05,structure_gru=False]"
+WIDTHS = pytest.mark.parametrize("width", [8.5, 3.3])
+
+
+def faults(pdf, width):
+    """What is wrong with the text of a saved page, as a PDF reader finds it."""
+    page = pypdfium2.PdfDocument(pdf)[0]
+    assert page.get_width() == pytest.approx(72 * width)
+    boxes = np.array([each.get_bounds() for each in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_TEXT])])
+    low, high, text = boxes[:, :2], boxes[:, 2:], page.get_textpage()
+    outside = ((low < 0) | (high > page.get_size())).any(axis=1)
+    # A kerned pair of letters may be two objects that touch.
+    shared = np.minimum(high[:, None], high) - np.maximum(low[:, None], low)
+    covered = np.triu((shared > 0.3).all(axis=2), 1).any(axis=1)
+    return [text.get_text_bounded(*box) for box in boxes[outside | covered]]
+
+
+def assert_legible(drawings, width, count):
+    drawings = list(drawings)
+    assert len(drawings) == count
+    found = {each.title: faults(as_pdf(each.figure, HEADING), width) for each in drawings}
+    assert not any(found.values()), found
+
+
+@pytest.fixture
+def crowded(store, add, results):
+    """A board of 30 rows with long names, most of which score almost the same."""
+    random = np.random.default_rng(0)
+    for number in range(30):
+        name = "gcn" if number < 3 else "ease"
+        spread = 0.2 if number < 6 else 0.01
+        metrics = {
+            key: each * random.normal(1, spread) for key, each in results[name][0].record.metrics.items()
+        }
+        add(name, model="W" * 45 if number == 1 else LONG.format(number), metrics=metrics)
+    return make_boards(read_rows(store))[0]
 
 
 @pytest.fixture(autouse=True)
 def style():
-    with matplotlib.style.context(STYLE):
+    with styled():
         yield
 
 
@@ -67,3 +109,92 @@ def test_a_swept_data_setting_makes_one_line_across_boards(studied):
 def test_importance_finds_the_planted_settings(studied):
     importances = setting_importances(studied.searches()[0])
     assert importances["sampled/ndcg_20"]["lr"] > 0.8 and importances["sampled/rnd"]["weight"] > 0.8
+
+
+@pytest.mark.parametrize("place", [(0.5, 0.5), (0.99, 0.9)])
+def test_the_reader_finds_covered_and_clipped_text(place):
+    figure, _ = panels(1, 2)
+    figure.text(0.5, 0.5, "first")
+    assert not faults(as_pdf(figure, HEADING), 8.5)
+    figure.text(*place, "second")
+    assert faults(as_pdf(figure, HEADING), 8.5)
+
+
+@WIDTHS
+def test_a_crowded_board_is_legible(store, crowded, width):
+    rows = crowded.rows
+    curves = [Curve(LONG.format(start), rows[start : start + 3]) for start in (0, 3, 6)]
+    trained = [row for row in rows if row.first.trains]
+    curves.append(Curve("by epochs", trained, "epochs"))
+    with styled(width):
+        drawings = [*board_figures(store, crowded), *curve_figures(store, crowded)]
+        assert_legible([*drawings, *trade_off_figures(TradeOffs(crowded, curves, 0.1))], width, 7)
+
+
+@WIDTHS
+def test_every_kind_of_suite_plot_and_a_search_are_legible(studied, width):
+    with styled(width):
+        drawings = suite_figures(studied, studied.suites()[0], read_rows(studied))
+        assert_legible([*drawings, search_figure(studied.searches()[0])], width, 6)
+
+
+def test_a_board_of_rolling_periods_is_legible(store):
+    prepared = ranking_data(small_log(), "strict", folds=3, snapshots=4, labeller="slope")
+    store.save_data(prepared.content, prepared.arrays())
+    for name in ("popularity", "ease"):
+        store.save(run(name, prepared))
+    (board,) = make_boards(read_rows(store))
+    assert len(board.rows[0].periods) == 3
+    for width in (8.5, 3.3):
+        with styled(width):
+            assert_legible(board_figures(store, board), width, 2)
+
+
+def test_crowded_ticks_and_long_axis_labels_fit_three_inches():
+    with styled(3):
+        figure, (numbers, names) = panels(2, 2.4, 1.5)
+        numbers.plot([1.0001e-7, 1.0009e-7], [1e9, 2e9])
+        names.set_xticks(range(30), [f"value {number}" for number in range(30)])
+        for axes in (numbers, names):
+            axes.set(xlabel=LONG, title=LONG)
+        assert not faults(as_pdf(figure, HEADING), 3)
+
+
+def test_points_whose_names_do_not_fit_get_numbers_and_a_key(crowded):
+    with styled(3.3):
+        figure = trade_off(crowded).figure
+    key = [text.get_text().replace("\n", "") for text in figure.texts]
+    assert [text.get_text() for text in figure.axes[0].texts] == key[::2] == [str(n + 1) for n in range(30)]
+    assert sorted(key[1::2]) == sorted(row.model for row in crowded.rows)
+
+
+def test_saving_changes_nothing_and_holds_no_date(real):
+    figure = trade_off(make_boards(read_rows(real))[0]).figure
+    svg, pdf = as_svg(figure), as_pdf(figure, HEADING)
+    assert (as_svg(figure), as_pdf(figure, HEADING)) == (svg, pdf) and b"CreationDate" not in pdf
+
+
+@pytest.mark.parametrize(
+    ("axes", "front", "corner"),
+    [
+        (["ndcg_20", "rnd"], [[0.2, 0.2], [0.3, 0.3]], "Up and to the left"),
+        (["rnd", "ndcg_20"], [[0.2, 0.2], [0.3, 0.3]], "Down and to the right"),
+        (["ndcg_20", "hr_20"], [[0.3, 0.3]], "Up and to the right"),
+        (["ndcg_20", "unheard_of"], None, "Bars"),
+    ],
+)
+def test_the_front_follows_each_direction_and_leaves_out_random(store, add, axes, front, corner):
+    for name, model, value in [("ease", "a", 0.3), ("ease", "b", 0.2), ("random", "random", 0.01)]:
+        add(name, model=model, metrics={f"sampled/{metric}": value for metric in ("ndcg_20", *axes)})
+    drawing = trade_off(*make_boards(read_rows(store)), [f"sampled/{metric}" for metric in axes])
+    drawn = {line.get_label(): line.get_xydata().round(9).tolist() for line in drawing.figure.axes[0].lines}
+    assert drawn.get("Pareto front") == front and drawing.caption.startswith(corner)
+
+
+def test_the_level_is_drawn_only_along_the_fairness_metric(store, add):
+    add("ease"), add("popularity")
+    (board,) = make_boards(read_rows(store))
+    trade_offs = TradeOffs(board, [Curve("both", board.rows)], 0.1)
+    for axes, names in [((), ["both", "Level 0.1"]), (board.headline[::-1], ["both"])]:
+        (drawing,) = trade_off_figures(trade_offs, axes)
+        assert [text.get_text() for text in drawing.figure.legends[0].texts] == names

@@ -1,6 +1,6 @@
 """The figures of one board's test results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.stats import kendalltau, rankdata
@@ -12,12 +12,15 @@ from harness.reporting.figures.drawing import (
     RED,
     Drawing,
     axis_label,
+    is_narrow,
     means_and_deviations,
     panels,
     row_panels,
-    wrapped,
+    scatter_panel,
 )
+from harness.reporting.figures.fitting import legend
 from harness.reporting.figures.groups import item_groups, user_groups
+from harness.reporting.figures.lettering import LONGEST_LINE, page_width, text_height, wrapped
 from harness.reporting.figures.point_labels import label_points
 from harness.reporting.stats.nulls import read_nulls
 from harness.results.rows import Row
@@ -26,8 +29,9 @@ from harness.results.store import Store
 MOST_LABELS = 40
 
 
-def board_figures(store: Store, board: Board) -> Iterator[Drawing]:
-    drawings = (trade_off(board), item_groups(board), user_groups(board), seed_spread(store, board))
+def board_figures(store: Store, board: Board, axes: Sequence[str] = ()) -> Iterator[Drawing]:
+    """`axes` names the y and the x metric of the scatter plot."""
+    drawings = (trade_off(board, axes), item_groups(board), user_groups(board), seed_spread(store, board))
     return filter(None, (*drawings, sampled_against_full(board)))
 
 
@@ -37,34 +41,63 @@ def pareto_front(accuracy: np.ndarray, unfairness: np.ndarray) -> np.ndarray:
     return np.count_nonzero(no_worse & ~no_worse.T, axis=0) == 0
 
 
-def trade_off(board: Board) -> Drawing | None:
-    rows = board.having(*board.headline)
-    if len(board.headline) < 2 or len(rows) < 2:
+def better_corner(board: Board, metrics: Sequence[str]) -> str:
+    """A sentence for a caption. Empty unless the y and the x metric both have a direction."""
+    y, x = (board.metric(metric).direction for metric in metrics)
+    if y is None or x is None:
+        return ""
+    height, side = "Up" if y == "maximize" else "Down", "right" if x == "maximize" else "left"
+    return f"{height} and to the {side} is better. "
+
+
+def trade_off(board: Board, metrics: Sequence[str] = ()) -> Drawing | None:
+    metrics = list(metrics or board.headline)
+    rows = board.having(*metrics)
+    if len(metrics) < 2 or len(rows) < 2:
         return None
-    (y, y_errors), (x, x_errors) = (means_and_deviations(rows, metric) for metric in board.headline)
-    front = pareto_front(y.round(12), x.round(12))
-    figure, (axes,) = panels(1, 1, 4.4 if len(rows) < 15 else 6)
+    (y, y_errors), (x, x_errors) = (means_and_deviations(rows, metric) for metric in metrics)
+    front = _front(board, rows, metrics)
+    figure, axes = scatter_panel(len(rows))
     axes.errorbar(x, y, y_errors, x_errors, fmt="none", ecolor="#b9cfe0", elinewidth=1, zorder=1)
-    along = np.argsort(x[front])
-    axes.plot(x[front][along], y[front][along], "D--", color=RED, ms=5, lw=1, label="Pareto front", zorder=4)
+    if front.any():
+        along = np.flatnonzero(front)[np.argsort(x[front])]
+        axes.plot(x[along], y[along], "D--", color=RED, ms=5, lw=1, label="Pareto front", zorder=4)
     if not front.all():
         axes.plot(x[~front], y[~front], "o", color=BLUE, ms=4.5, label="Other models", zorder=3)
-    axes.set(xlabel=axis_label(board, board.headline[1]), ylabel=axis_label(board, board.headline[0]))
+    axes.set(xlabel=axis_label(board, metrics[1]), ylabel=axis_label(board, metrics[0]))
     axes.margins(0.12)
-    figure.legend(loc="outside lower center", ncols=2)
+    caption = f"{better_corner(board, metrics)}Bars are deviations across runs"
+    caption += "; the front joins the best means." if front.any() else "."
+    if front.any():
+        legend(figure)
+        if any(map(board.is_uninformed, rows)):
+            caption += " A random or constant model is never on it."
     order = np.argsort(~front, kind="stable")
-    label_points(axes, np.column_stack([x, y])[order], [wrapped(rows[i].model) for i in order[:MOST_LABELS]])
-    caption = "Up and to the left is better. Bars are deviations across runs; the front joins the best means."
+    label_points(axes, np.column_stack([x, y])[order], [rows[i].model for i in order[:MOST_LABELS]])
     if len(rows) > MOST_LABELS:
         caption += f" Only {MOST_LABELS} points are named: the front, then the most accurate."
-    return Drawing("Accuracy against fairness", caption, figure)
+    title = " against ".join(map(board.title_of, metrics))
+    return Drawing("Accuracy against fairness" if metrics == board.headline else title, caption, figure)
+
+
+def _front(board: Board, rows: list[Row], metrics: Sequence[str]) -> np.ndarray:
+    """A mask of the rows. A model that knows nothing is trivially fair, and so is no rival."""
+    front, rivals = np.zeros(len(rows), bool), np.array([not board.is_uninformed(row) for row in rows])
+    directions = [board.metric(metric).direction for metric in metrics]
+    if None not in directions:
+        y, x = (
+            means_and_deviations(rows, metric)[0].round(12) * (1 if direction == "maximize" else -1)
+            for metric, direction in zip(metrics, directions, strict=True)
+        )
+        front[rivals] = pareto_front(y[rivals], -x[rivals])
+    return front
 
 
 def seed_spread(store: Store, board: Board) -> Drawing | None:
     rows = board.having(board.sample.accuracy_metric)
     if len(rows) < 2 or all(len(row.finished) < 2 for row in rows):
         return None
-    figure, all_axes = row_panels(rows, len(board.headline), 0.2)
+    figure, all_axes = row_panels([row.model for row in rows], len(board.headline), 0.2)
     for axes, metric in zip(all_axes, board.headline, strict=True):
         runs = [(value, place) for place, row in enumerate(rows) for value in _runs(row, metric)]
         axes.plot(*np.transpose(runs), "o", color=BLUE, alpha=0.55, ms=4, label="One run")
@@ -75,7 +108,7 @@ def seed_spread(store: Store, board: Board) -> Drawing | None:
             axes.hlines(*spans, color=RED, alpha=0.25, lw=7, zorder=1, label="95% of shuffled groups")
         axes.set_xlabel(axis_label(board, metric))
         axes.grid(axis="y")
-    figure.legend(*all_axes[-1].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    legend(figure)
     return Drawing("Spread across runs", "Every finished run's test result.", figure)
 
 
@@ -86,17 +119,18 @@ def sampled_against_full(board: Board) -> Drawing | None:
         return None
     sampled, full = (means_and_deviations(rows, metric)[0] for metric in metrics)
     left, right = rankdata(-sampled, "ordinal"), rankdata(-full, "ordinal")
-    figure, (axes,) = panels(
-        1, 1, 0.7 + len(rows) * (0.3 if any("\n" in wrapped(r.model) for r in rows) else 0.2)
-    )
+    # A narrow page has room for the names on one side only.
+    room = min(LONGEST_LINE, page_width() - 2.05 if is_narrow() else (page_width() - 2.7) / 2)
+    names = [wrapped(row.model, room) for row in rows]
+    figure, (axes,) = panels(1, 0.5 + len(rows) * (0.06 + max(map(text_height, names))))
     for start, end in zip(left, right, strict=True):
         colour = GREY if start == end else BLUE if end < start else RED
         axes.plot([0, 1], [start, end], "o-", color=colour, ms=3.5, lw=1.2)
-    names = [wrapped(row.model) for row in rows]
     other = axes.twinx()
     axes.set_yticks(left, [f"{name}   {value:.4f}" for name, value in zip(names, sampled, strict=True)])
-    other.set_yticks(right, [f"{value:.4f}   {name}" for name, value in zip(names, full, strict=True)])
-    axes.set_xticks([0, 1], ["Sampled NDCG@20", "Full NDCG@20"])
+    again = [""] * len(rows) if is_narrow() else [f"   {name}" for name in names]
+    other.set_yticks(right, [f"{value:.4f}{name}" for name, value in zip(again, full, strict=True)])
+    axes.set_xticks([0, 1], ["Sampled\nNDCG@20", "Full\nNDCG@20"])
     for each in (axes, other):
         each.set(ylim=(len(rows) + 0.5, 0.5), frame_on=False)
         each.tick_params(length=0)

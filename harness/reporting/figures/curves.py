@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 
 from harness.reporting.boards import Board
 from harness.reporting.figures.drawing import BLUE, RED, Drawing, axis_label, small_multiples
+from harness.reporting.figures.fitting import legend
 from harness.results.rows import Row
 from harness.results.store import Store
 
@@ -50,10 +51,9 @@ def _validation(curves: Curves, board: Board, remark: str) -> Drawing:
     for axes, runs in zip(all_axes, curves.values(), strict=True):
         for metric, colour in colours.items():
             _draw_runs(axes, runs, f"valid/{metric}", colour)
-    handles = [
-        Line2D([], [], color=colour, label=axis_label(board, metric)) for metric, colour in colours.items()
-    ]
-    figure.legend(handles=handles, loc="outside upper center", ncols=2)
+    legend(
+        figure, [(Line2D([], [], color=colour), axis_label(board, name)) for name, colour in colours.items()]
+    )
     figure.supxlabel("Epoch", fontsize="medium")
     figure.supylabel("On validation", fontsize="medium")
     return Drawing("Validation curves", f"One line a run, until it stopped.{remark}", figure)

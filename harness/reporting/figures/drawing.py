@@ -3,7 +3,6 @@
 import base64
 import io
 import math
-import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,12 +17,17 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
 from harness.reporting.boards import Board
+from harness.reporting.figures.fitting import MARGIN, lay_out
+from harness.reporting.figures.lettering import SMALL, page_width, text_height, text_width, wrapped
 from harness.results.rows import Row
 from harness.tasks.metric import Direction
 from harness.text import printable
 
 WIDTH = 8.5
 """Inches."""
+NARROW = 5.5
+"""Below this width the text is smaller, and panels stand above each other."""
+TICK_STEPS = [1, 2, 2.5, 5, 10]
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
     "#0072B2",
     "#E69F00",
@@ -35,10 +39,10 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
 GREY = "#666666"
 MARKERS = "osD^v"
-LABEL_LINE = 36
 STYLE: dict[Any, Any] = {
     "font.size": 8.5,
-    "axes.titlesize": 8.5,
+    "figure.dpi": 72,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -46,6 +50,8 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#e5e5e5",
     "legend.frameon": False,
     "text.parse_math": False,
+    # Hinted text measures differently from that of an SVG or a PDF.
+    "text.hinting": "no_hinting",
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "harness",
@@ -60,8 +66,10 @@ class Drawing:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+def styled(width: float = WIDTH) -> Iterator[None]:
+    """Figures that are made and saved inside are this many inches wide."""
+    sized = {"figure.figsize": (width, width), "font.size": SMALL if width < NARROW else STYLE["font.size"]}
+    with matplotlib.style.context(["default", STYLE | sized]), warnings.catch_warnings():
         # The page shows such characters in the browser's own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
@@ -69,48 +77,75 @@ def styled() -> Iterator[None]:
 
 def as_svg(figure: Figure) -> str:
     """In base 64."""
+    lay_out(figure)
     figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
     return base64.b64encode(svg.getvalue()).decode()
 
 
-def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:
-    figure = Figure((WIDTH, height), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+def as_pdf(figure: Figure, heading: str) -> bytes:
+    """The heading stands above the figure, on a page that is as wide as the figure and a little taller."""
+    lay_out(figure)
+    width, height = figure.get_size_inches()
+    heading = wrapped(heading, width - 2 * MARGIN)
+    text = figure.text(MARGIN / width, 1 + MARGIN / height, heading, va="bottom", color=GREY)
+    page = Bbox.from_bounds(0, 0, width, height + text_height(heading) + 2 * MARGIN)
+    figure.savefig(pdf := io.BytesIO(), format="pdf", bbox_inches=page, metadata={"CreationDate": None})
+    text.remove()
+    return pdf.getvalue()
 
 
-def row_panels(rows: Sequence[Row], columns: int, row_height: float) -> tuple[Figure, list[Axes]]:
-    """Panels side by side, with one labelled line a row, so that no number of models crowds them."""
-    labels = [wrapped(row.model) for row in rows]
-    row_height = max(row_height, 0.15 * max(label.count("\n") + 1 for label in labels))
-    figure, axes = panels(1, columns, 1.0 + row_height * len(rows))
-    for each in axes:
-        each.set_ylim(len(rows) - 0.4, -0.6)
-        each.set_yticks(range(len(rows)), labels if each is axes[0] else [""] * len(rows))
-        each.tick_params(axis="y", length=0)
-        each.xaxis.set_major_locator(MaxNLocator(5))
-        each.grid(axis="x")
+def is_narrow() -> bool:
+    return page_width() < NARROW
+
+
+def panels(count: int, height: float, least_width: float = 2.7, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """Panels of this height, with as many side by side as have the least width."""
+    rows = math.ceil(count / max(1, int(page_width() // least_width)))
+    figure = Figure((page_width(), height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, math.ceil(count / rows), squeeze=False, **sharing).flat)
+    for each in axes[count:]:
+        each.remove()
+    for each in axes[:count]:
+        # Matplotlib's own choice of ticks would change with the layout.
+        each.xaxis.set_major_locator(
+            MaxNLocator(8 if count == 1 and not is_narrow() else 5, steps=TICK_STEPS)
+        )
+        each.yaxis.set_major_locator(MaxNLocator(7 if height > 2.5 else 4, steps=TICK_STEPS))
+    return figure, axes[:count]
+
+
+def scatter_panel(points: int) -> tuple[Figure, Axes]:
+    height = min(6, 1.15 * page_width()) if points >= 15 else min(4.4, page_width())
+    figure, (axes,) = panels(1, height)
     return figure, axes
 
 
+def row_panels(names: Sequence[str], count: int, row_height: float) -> tuple[Figure, list[Axes]]:
+    """Panels with one labelled line a name, so that no number of models crowds them."""
+    labels = [wrapped(name) for name in names]
+    row_height = max(row_height, 0.04 + max(map(text_height, labels)))
+    stacked = page_width() - max(map(text_width, labels)) < 1.9 * count
+    figure, axes = panels(count, 0.6 + row_height * (len(names) + 0.2), page_width() if stacked else 1)
+    for each in axes:
+        name_rows(each, labels if stacked or each is axes[0] else [""] * len(labels))
+    return figure, axes
+
+
+def name_rows(axes: Axes, labels: Sequence[str]) -> None:
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+
+
 def small_multiples(titles: Sequence[str], **sharing: Any) -> tuple[Figure, list[Axes]]:
-    columns = min(len(titles), 4)
-    rows = math.ceil(len(titles) / columns)
-    figure, axes = panels(rows, columns, 0.7 + 1.55 * rows, **sharing)
-    for each, title in zip(axes, titles, strict=False):
-        each.set_title(wrapped(title, 104 // columns))
+    figure, axes = panels(len(titles), 1.55, 1.6 if is_narrow() else 1.8, **sharing)
+    figure.set_figheight(figure.get_figheight() + 0.4)
+    for each, title in zip(axes, titles, strict=True):
+        each.set_title(printable(title))
         each.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        each.yaxis.set_major_locator(MaxNLocator(4))
         each.grid(axis="y")
-    for each in axes[len(titles) :]:
-        each.remove()
-    return figure, axes[: len(titles)]
-
-
-def add_heading(figure: Figure, text: str) -> Bbox:
-    """Write above a figure that is laid out already. Returns the page, in inches, that holds both."""
-    heading = textwrap.fill(printable(text), 120)
-    figure.text(0.01, 1, heading, va="bottom", color=GREY)
-    return Bbox.from_bounds(0, 0, WIDTH, figure.get_figheight() + 0.2 + 0.15 * heading.count("\n"))
+    return figure, axes
 
 
 def bars(axes: Axes, rows: Sequence[Row], series: Sequence[tuple[str, str, str]]) -> None:
@@ -122,13 +157,6 @@ def bars(axes: Axes, rows: Sequence[Row], series: Sequence[tuple[str, str, str]]
         errors = {"elinewidth": 0.7, "ecolor": "#222222"}
         axes.barh(places, means, height, xerr=deviations, color=colour, label=name, error_kw=errors)
     axes.set_xlim(left=0)
-    axes.legend(
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=min(len(series), 3),
-        columnspacing=1,
-        handlelength=1,
-    )
 
 
 def means_and_deviations(rows: Sequence[Row], metric: str) -> tuple[np.ndarray, np.ndarray]:
@@ -150,11 +178,3 @@ def directed(title: str, direction: Direction | None, separator: str = " ") -> s
 def line_style(index: int) -> dict[str, Any]:
     """Thirty lines get thirty different pairs of colour and marker."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)], "markersize": 4}
-
-
-def wrapped(label: str, width: int = LABEL_LINE) -> str:
-    """A long label on several lines, broken between its settings where it can be."""
-    label = printable(label)
-    if len(label) <= width:
-        return label
-    return textwrap.fill(label.replace("[", " [").replace(",", ", "), width, break_on_hyphens=False)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from harness.data.grouping import GroupNames
 from harness.reporting.boards import Board
-from harness.reporting.figures.drawing import COLOURS, Drawing, axis_label, bars, row_panels, wrapped
+from harness.reporting.figures.drawing import COLOURS, Drawing, axis_label, bars, row_panels
+from harness.reporting.figures.fitting import legend
 
 Series = list[tuple[str, str, str]]
 """The metric, name and colour of each bar."""
@@ -14,7 +15,7 @@ def item_groups(board: Board) -> Drawing | None:
     rows, groups = board.having(board.sample.accuracy_metric), board.layout.item_groups
     if groups is None or len(rows) < 2 or not (exposures := group_series(board, "exposure_20")):
         return None
-    figure, (hits, exposure) = row_panels(rows, 2, 0.11 * max(3, len(exposures)))
+    figure, (hits, exposure) = row_panels([row.model for row in rows], 2, 0.11 * max(3, len(exposures)))
     bars(hits, rows, group_series(board, "hr_20"))
     bars(exposure, rows, exposures)
     sizes, demands = board.sample.facts["group_sizes"], group_series(board, "demand")
@@ -29,6 +30,7 @@ def item_groups(board: Board) -> Drawing | None:
         exposure.axvline(share, color=colour, linestyle="--", linewidth=1)
     hits.set_xlabel(axis_label(board, f"{board.scope}hr_20"))
     exposure.set_xlabel(f"Share of the top 20 (dashed: of {'demand' if by_demand else 'the catalogue'})")
+    legend(figure)
     caption = "Hit rate on the held-out items of each group, and each group's share of the lists."
     if len(sizes) > len(COLOURS):
         caption += f" At most {len(COLOURS)} groups are drawn: the protected one and the largest."
@@ -42,9 +44,10 @@ def user_groups(board: Board) -> Drawing | None:
     colours = _colours(groups, board.sample.facts["measured_user_groups"])
     if not (series := _series(board, "ndcg_20_users", groups, colours)):
         return None
-    figure, (axes,) = row_panels(rows, 1, 0.13 * len(series))
+    figure, (axes,) = row_panels([row.model for row in rows], 1, 0.13 * len(series))
     bars(axes, rows, series)
     axes.set_xlabel(axis_label(board, f"{board.scope}ndcg_20"))
+    legend(figure)
     caption = "Any division of the users shows some difference. The table gives the range of chance."
     return Drawing(f"Accuracy by user group ({board.sample.data_settings['user_groups']})", caption, figure)
 
@@ -68,7 +71,5 @@ def _colours(groups: GroupNames, largest_first: list[str]) -> dict[str, str]:
 def _series(board: Board, family: str, groups: GroupNames, colours: dict[str, str]) -> Series:
     names = {f"{board.scope}{family}_{groups.labels[group]}": group for group in colours}
     return [
-        (name, wrapped(groups.title(group), 24), colours[group])
-        for name, group in names.items()
-        if name in board.measured
+        (name, groups.title(group), colours[group]) for name, group in names.items() if name in board.measured
     ]

@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from harness.reporting.figures.drawing import BLUE, COLOURS, GREY, RED, Drawing, directed, panels, wrapped
+from harness.reporting.figures.drawing import BLUE, COLOURS, GREY, RED, Drawing, directed, name_rows, panels
+from harness.reporting.figures.fitting import legend
+from harness.reporting.figures.lettering import text_height, wrapped
 from harness.results.manifests import Candidate, SearchRecord
 
 FEWEST_FOR_IMPORTANCE = 5
@@ -20,8 +22,10 @@ def search_figure(search: SearchRecord) -> Drawing | None:
     if not complete:
         return None
     importances = setting_importances(search)
+    labels = [wrapped(name, 1.4) for shares in importances.values() for name in shares]
+    row_height = max([0.3, *(text_height(label) + 0.04 for label in labels)])
     settings = max(map(len, importances.values()), default=0)
-    figure, axes = panels(1, 2 if importances else 1, max(3.4, 1.2 + 0.3 * settings))
+    figure, axes = panels(2 if importances else 1, max(2.9, 0.8 + row_height * settings), 3.2)
     _draw_candidates(axes[0], search, complete)
     states = [candidate.state for candidate in search.candidates]
     counts = ", ".join(f"{states.count(state)} {state}" for state in dict.fromkeys(states))
@@ -33,6 +37,7 @@ def search_figure(search: SearchRecord) -> Drawing | None:
         caption += " Importance is Optuna's fANOVA, and is rough with few candidates."
     else:
         caption += f" Importance needs {FEWEST_FOR_IMPORTANCE} complete candidates that differ."
+    legend(figure)
     return Drawing(f"Search of {search.model} on {search.dataset}, {search.protocol}", caption, figure)
 
 
@@ -112,7 +117,6 @@ def _draw_candidates(axes: Axes, search: SearchRecord, complete: list[Candidate]
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=single))
     axes.set_xlabel("Candidate" if single else _axis_label(search, 1))
     axes.set_ylabel(_axis_label(search, 0))
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
 
 
 def _draw_importances(axes: Axes, importances: dict[str, dict[str, float]]) -> None:
@@ -121,7 +125,12 @@ def _draw_importances(axes: Axes, importances: dict[str, dict[str, float]]) -> N
     for index, (objective, shares) in enumerate(importances.items()):
         places = np.arange(len(names)) - 0.4 + (index + 0.5) * height
         colour = COLOURS[index % len(COLOURS)]
-        axes.barh(places, [shares[name] for name in names], height, color=colour, label=objective)
-    axes.set_yticks(range(len(names)), map(wrapped, names))
-    axes.set(xlim=(0, 1), ylim=(len(names) - 0.4, -0.6), xlabel="Importance (share of the variance)")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+        axes.barh(
+            places,
+            [shares[name] for name in names],
+            height,
+            color=colour,
+            label=f"Importance for {objective}",
+        )
+    name_rows(axes, [wrapped(name, 1.4) for name in names])
+    axes.set(xlim=(0, 1), xlabel="Importance (share of the variance)")

@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Callable, Iterator
 
 from matplotlib.artist import Artist
-from matplotlib.figure import Figure
 
 from harness.reporting.boards import Board
 from harness.reporting.figures.curves import losses, read_curves
@@ -20,9 +19,10 @@ from harness.reporting.figures.drawing import (
     means_and_deviations,
     panels,
     row_panels,
-    wrapped,
 )
+from harness.reporting.figures.fitting import legend
 from harness.reporting.figures.groups import group_series
+from harness.reporting.figures.lettering import wrapped
 from harness.reporting.lines import lines_of, plotted_rows, swept_values, value_of
 from harness.results.manifests import TRADE_OFF, Plot, SuiteRecord
 from harness.results.rows import Row
@@ -58,7 +58,7 @@ def _sweep(store: Store, board: Board, plot: Plot) -> Drawing | None:
     values = swept_values(board, plot)
     if not values:
         return None
-    figure, all_axes = panels(1, len(metrics), 2.9)
+    figure, all_axes = panels(len(metrics), 2.4, 1.6)
     lines = lines_of(board, plot)
     for axes, metric in zip(all_axes, metrics, strict=True):
         handles: list[Artist] = []
@@ -70,11 +70,11 @@ def _sweep(store: Store, board: Board, plot: Plot) -> Drawing | None:
                 handles.append(axes.errorbar(places, means, deviations, lw=1.2, capsize=2, **style).lines[0])
             else:
                 handles.append(axes.axhline(means[0], color=style["color"], linestyle="--", lw=1))
-        labels = [wrapped(format(value, ".3g" if isinstance(value, float) else ""), 12) for value in values]
-        axes.set_xticks(range(len(values)), labels, rotation=45 * (sum(map(len, labels)) > 16))
+        labels = [wrapped(format(value, ".3g" if isinstance(value, float) else ""), 0.9) for value in values]
+        axes.set_xticks(range(len(values)), labels)
         axes.set(xlabel=plot.setting, title=axis_label(board, metric, "\n"))
         axes.grid(axis="y")
-    _legend(figure, handles, list(lines))
+    legend(figure, list(zip(handles, lines, strict=True)))
     return Drawing(
         f"Effect of {plot.setting}", "Test means and deviations, as in FairDGE's Figure 2.", figure
     )
@@ -85,7 +85,7 @@ def _time(store: Store, board: Board, plot: Plot) -> Drawing | None:
     values = swept_values(timed, plot)
     if not values:
         return None
-    figure, (axes,) = panels(1, 1, 3.2)
+    figure, (axes,) = panels(1, 2.8)
     lines = {name: rows for name, rows in lines_of(timed, plot).items() if value_of(rows[0], plot) in values}
     handles: list[Artist] = []
     for index, rows in enumerate(lines.values()):
@@ -94,7 +94,7 @@ def _time(store: Store, board: Board, plot: Plot) -> Drawing | None:
     axes.set(xlabel=plot.setting, ylabel="Seconds an epoch")
     axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
     axes.grid(axis="y")
-    _legend(figure, handles, list(lines))
+    legend(figure, list(zip(handles, lines, strict=True)))
     caption = "Mean wall time, as in FairDGE's Figure 3b. Trials that share a machine slow each other."
     return Drawing(f"Training time against {plot.setting}", caption, figure)
 
@@ -109,9 +109,10 @@ def _groups(store: Store, board: Board, plot: Plot) -> Drawing | None:
     sides = [groups.protected, groups.reference] if groups and groups.reference else None
     if len(series := group_series(board, "hr_20", sides)) < 2:
         return None
-    figure, (axes,) = row_panels(board.rows, 1, 0.18 * len(series))
+    figure, (axes,) = row_panels([row.model for row in board.rows], 1, 0.18 * len(series))
     bars(axes, board.rows, series)
     axes.set_xlabel(axis_label(board, f"{board.scope}hr_20"))
+    legend(figure)
     caption = "The closer a model's bars, the more evenly it serves the groups, as in FairDGE's Figure 4."
     return Drawing("Hit rate by item group", caption, figure)
 
@@ -119,20 +120,15 @@ def _groups(store: Store, board: Board, plot: Plot) -> Drawing | None:
 def _cutoffs(store: Store, board: Board, plot: Plot) -> Drawing | None:
     if not board.resolve("hr_20"):
         return None
-    figure, all_axes = row_panels(board.rows, 2, 0.4)
+    figure, all_axes = row_panels([row.model for row in board.rows], 2, 0.4)
     for axes, name in zip(all_axes, ("hr", "ndcg"), strict=True):
         series = [(f"{board.scope}{name}_{k}", f"k = {k}", colour) for k, colour in CUTOFF_COLOURS.items()]
         bars(axes, board.rows, series)
         axes.set_xlabel(axis_label(board, f"{board.scope}{name}_20").replace("@20", "@k"))
+    legend(figure)
     return Drawing(
         "Accuracy at three cut-offs", "Test means and deviations, as in FairDGE's Figure 5.", figure
     )
-
-
-def _legend(figure: Figure, handles: list[Artist], names: list[str]) -> None:
-    labels = [wrapped(name) for name in names]
-    figure.set_figheight(figure.get_figheight() + 0.06 * sum(label.count("\n") + 1 for label in labels))
-    figure.legend(handles, labels, loc="outside lower center", ncols=3)
 
 
 _KINDS: dict[str, Callable[[Store, Board, Plot], Drawing | None]] = {

@@ -1,48 +1,60 @@
 """One curve a method, of accuracy against fairness."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from harness.reporting.figures.boards import MOST_LABELS
+import numpy as np
+from matplotlib.artist import Artist
+
+from harness.reporting.figures.boards import MOST_LABELS, better_corner
 from harness.reporting.figures.drawing import (
     GREY,
     Drawing,
     axis_label,
     line_style,
     means_and_deviations,
-    panels,
-    wrapped,
+    scatter_panel,
 )
+from harness.reporting.figures.fitting import legend
 from harness.reporting.figures.point_labels import label_points
 from harness.reporting.trade_offs import TradeOffs
 
 
-def trade_off_figures(trade_offs: TradeOffs) -> list[Drawing]:
-    board, curves = trade_offs.board, trade_offs.curves
-    if not curves:
+def trade_off_figures(trade_offs: TradeOffs, axes: Sequence[str] = ()) -> list[Drawing]:
+    """`axes` names the y and the x metric."""
+    board, metrics = trade_offs.board, axes or trade_offs.board.headline
+    measured = set(board.having(*metrics))
+    if not any(measured.intersection(curve.rows) for curve in trade_offs.curves):
         return []
-    figure, (axes,) = panels(1, 1, 4.8 + 0.08 * len(curves))
-    points, labels = list[list[float]](), list[str]()
+    figure, plot = scatter_panel(len(measured))
+    entries, named, unnamed = list[tuple[Artist, str]](), list[tuple[float, float, str]](), []
+    values = set[int]()
     for number, curve in enumerate(trade_offs.methods):
-        (y, y_errors), (x, x_errors) = (means_and_deviations(curve.rows, metric) for metric in board.headline)
-        axes.errorbar(x, y, y_errors, x_errors, fmt="none", ecolor="#cccccc", elinewidth=0.8, zorder=1)
-        if number < len(curves):
-            axes.plot(x, y, lw=1.3, label=wrapped(curve.name), **line_style(number))
-            names = [
-                f"({row.first.settings[curve.setting]:g})" if curve.setting else "" for row in curve.rows
-            ]
+        if not (rows := [row for row in curve.rows if row in measured]):
+            continue
+        (y, y_errors), (x, x_errors) = (means_and_deviations(rows, metric) for metric in metrics)
+        plot.errorbar(x, y, y_errors, x_errors, fmt="none", ecolor="#cccccc", elinewidth=0.8, zorder=1)
+        if number >= len(trade_offs.curves):
+            plot.plot(x, y, "o", color=GREY, ms=3, zorder=1.5)
+            named.append((x[0], y[0], curve.name))
+            continue
+        entries.append((plot.plot(x, y, lw=1.3, label=curve.name, **line_style(number))[0], curve.name))
+        if curve.setting:
+            values.update(range(len(named), len(named) + len(rows)))
+            named += zip(x, y, (f"({row.first.settings[curve.setting]:g})" for row in rows), strict=True)
         else:
-            axes.plot(x, y, "o", color=GREY, ms=3, zorder=1.5)
-            names = [wrapped(curve.name)]
-        points += [point for *point, name in zip(x, y, names, strict=True) if name]
-        labels += filter(None, names)
-    axes.axvline(trade_offs.level, color=GREY, linestyle=":", lw=1, label=f"Level {trade_offs.level:g}")
-    axes.set(xlabel=axis_label(board, board.headline[1]), ylabel=axis_label(board, board.headline[0]))
-    axes.margins(0.1)
-    figure.legend(loc="outside lower center", ncols=3)
-    if labels:
-        label_points(axes, np.array(points), labels[:MOST_LABELS])
+            unnamed += list(zip(x, y, strict=True))
+    if metrics[1] == board.headline[1]:
+        level = plot.axvline(trade_offs.level, color=GREY, linestyle=":", lw=1)
+        entries.append((level, f"Level {trade_offs.level:g}"))
+    plot.set(xlabel=axis_label(board, metrics[1]), ylabel=axis_label(board, metrics[0]))
+    plot.margins(0.1)
+    legend(figure, entries)
+    points = np.array([each[:2] for each in named] + unnamed)
+    label_points(plot, points, [name for *_, name in named[:MOST_LABELS]], values)
     caption = (
-        "Test means and deviations. Up and to the left is better. A number in brackets is the value of its "
+        f"Test means and deviations. {better_corner(board, metrics)}A number in brackets is the value of its "
         "curve's setting, and grey points are the methods with one row."
     )
+    if len(named) > MOST_LABELS:
+        caption += f" Only {MOST_LABELS} points are labelled."
     return [Drawing("Trade-off curves", caption, figure)]

@@ -1,0 +1,137 @@
+"""Fit a figure's legend, labels and ticks to its width, and make it taller where they need room."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from matplotlib import rcParams
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator, MaxNLocator, ScalarFormatter
+
+from harness.reporting.figures.lettering import text_height, text_width, wrapped
+
+MARGIN = 0.06
+"""Inches, as are the other lengths here."""
+HANDLE, HANDLE_GAP, COLUMN_GAP = 1.8, 0.5, 1.2
+"""Of a legend, in ems."""
+
+
+def legend(figure: Figure, entries: Sequence[tuple[Artist, str]] | None = None) -> None:
+    """Above the panels, in as many columns as fit. By default it names whatever has a label."""
+    if entries is None:
+        found = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
+        named = {label: handle for pairs in found for handle, label in pairs}
+        entries = [(handle, label) for label, handle in named.items()]
+    if not entries:
+        return
+    em, room = rcParams["font.size"] / 72, figure.get_figwidth() - 2 * MARGIN
+    handle, gap = (HANDLE + HANDLE_GAP) * em, COLUMN_GAP * em
+    labels = [wrapped(label, min(room, 4) - handle - gap) for _, label in entries]
+    widths = [handle + text_width(label) + gap for label in labels]
+    columns = len(labels) if sum(widths) <= room else max(1, int(room // max(widths)))
+    figure.legend(
+        [handle for handle, _ in entries],
+        labels,
+        ncols=math.ceil(len(labels) / math.ceil(len(labels) / columns)),
+        loc="upper center",
+        # Matplotlib's own anchor is the page, and a PDF's page also holds the heading.
+        bbox_to_anchor=(0.5, 1),
+        bbox_transform=figure.transFigure,
+        borderaxespad=0,
+        handlelength=HANDLE,
+        handletextpad=HANDLE_GAP,
+        columnspacing=COLUMN_GAP,
+    )
+
+
+def lay_out(figure: Figure) -> None:
+    """Place everything once and for all, so that each format shows the same and is drawn only once."""
+    engine = figure.get_layout_engine()
+    if not isinstance(engine, ConstrainedLayoutEngine):
+        return
+    grid = figure.axes[0].get_gridspec()
+    rows, columns = grid.get_geometry() if grid else (1, 1)
+    for axes in figure.axes:
+        _rewrap(axes.yaxis.label, figure.get_figheight() / rows - 0.65)
+        _spell_out_powers(axes)
+    band = sum(each.get_window_extent().height for each in figure.legends) / figure.dpi
+
+    def place(extra: float) -> None:
+        figure.set_figheight(height := figure.get_figheight() + extra)
+        engine.set(rect=(0, 0, 1, 1 - band / height))
+        engine.execute(figure)
+
+    place(band)
+    shown = [axes for axes in figure.axes if axes.xaxis.get_visible()]
+    ticks = [_fit_ticks(axes) for axes in shown]
+    extras = [_fit_labels(axes, columns) + (extra or 0) for axes, extra in zip(shown, ticks, strict=True)]
+    if any(extras) or any(extra is not None for extra in ticks):
+        place(sum(max(extras[start : start + columns]) for start in range(0, len(extras), columns)))
+    figure.set_layout_engine(None)
+
+
+def _rewrap(text: Text, room: float) -> float:
+    """Returns the height that it gained."""
+    before = text.get_text()
+    text.set_text("\n".join(wrapped(line, room) for line in before.split("\n")))
+    return text_height(text.get_text()) - text_height(before)
+
+
+def _fit_labels(axes: Axes, columns: int) -> float:
+    """Matplotlib's layout makes room for the height of these, but never for their width."""
+    box, page = axes.get_position(), axes.figure.bbox.width / axes.figure.dpi
+    middle = (box.x0 + box.x1) / 2
+    room = 2 * min(middle, 1 - middle) * page - 2 * MARGIN
+    if columns > 1:
+        room = min(room, box.width * page)
+    return _rewrap(axes.xaxis.label, room) + _rewrap(axes.title, room)
+
+
+def _spell_out_powers(axes: Axes) -> None:
+    """A common factor, such as 1e-7, would stand in a corner where a label may be."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_locs(list(axis.get_majorticklocs()))
+            if formatter.get_offset():
+                axis.set_major_formatter("{x:g}")
+
+
+def _fit_ticks(axes: Axes) -> float | None:
+    """Have fewer numbers, or turn names upright. Returns the height gained, or None if all was well."""
+    if not _is_crowded(axes):
+        return None
+    locator, extra = axes.xaxis.get_major_locator(), 0.0
+    if isinstance(locator, MaxNLocator):
+        for bins in (4, 3, 2):
+            locator.set_params(nbins=bins)
+            if not _is_crowded(axes):
+                return extra
+    upright = isinstance(locator, FixedLocator)
+    places, labels = zip(*_ticks(axes), strict=True)
+    if upright:
+        axes.tick_params(axis="x", labelrotation=90)
+        extra = max(map(text_width, labels))
+    for step in range(1, len(places) + 1):
+        axes.set_xticks(places[::step], labels[::step])
+        if not _is_crowded(axes, upright):
+            break
+    return extra
+
+
+def _ticks(axes: Axes) -> list[tuple[float, str]]:
+    places, (low, high) = list(axes.get_xticks()), sorted(axes.get_xlim())
+    labels, slack = axes.xaxis.get_major_formatter().format_ticks(places), 1e-9 * (high - low)
+    return [tick for tick in zip(places, labels, strict=True) if low - slack <= tick[0] <= high + slack]
+
+
+def _is_crowded(axes: Axes, upright: bool = False) -> bool:
+    extent, (low, high) = text_height if upright else text_width, axes.get_xlim()
+    scale = axes.bbox.width / axes.figure.dpi / abs(high - low)
+    return any(
+        (right - left) * scale < (extent(first) + extent(second)) / 2 + (0.01 if upright else MARGIN)
+        for (left, first), (right, second) in pairwise(_ticks(axes))
+    )
