@@ -10,6 +10,11 @@ from harness.errors import InputError
 
 FILTERS = "Filters (each repeatable)"
 
+Datasets = Annotated[list[str] | None, Option(help="Only this data set.", rich_help_panel=FILTERS)]
+Protocols = Annotated[list[str] | None, Option(help="Only paper, strict or rating.", rich_help_panel=FILTERS)]
+Models = Annotated[list[str] | None, Option(help="Only this model.", rich_help_panel=FILTERS)]
+Suites = Annotated[list[str] | None, Option(help="Only this suite's rows.", rich_help_panel=FILTERS)]
+
 
 class Format(StrEnum):
     TABLE = "table"
@@ -24,6 +29,12 @@ def leaderboard(
     output_format: Annotated[Format, Option("--format", help="How to print it.")] = Format.TABLE,
     sort: Annotated[str | None, Option(help="A metric, best first, or 'model'.")] = None,
     metric: Metrics = None,
+    across_datasets: Annotated[
+        bool, Option("--across-datasets", help="One table for each protocol, of models by data sets.")
+    ] = False,
+    width: Annotated[
+        str | None, Option(metavar="LENGTH", help="Fit LaTeX tables to this width, such as 3.3in or 240pt.")
+    ] = None,
     by_period: Annotated[
         bool, Option("--by-period", help="Also show each test period's own values.")
     ] = False,
@@ -39,44 +50,73 @@ def leaderboard(
             metavar="X", help="Each method's accuracy with the setting that keeps its fairness metric to X."
         ),
     ] = None,
-    dataset: Annotated[list[str] | None, Option(help="Only this data set.", rich_help_panel=FILTERS)] = None,
-    protocol: Annotated[
-        list[str] | None, Option(help="Only paper, strict or rating.", rich_help_panel=FILTERS)
-    ] = None,
-    model: Annotated[list[str] | None, Option(help="Only this model.", rich_help_panel=FILTERS)] = None,
-    suite: Annotated[
-        list[str] | None, Option(help="Only this suite's rows.", rich_help_panel=FILTERS)
-    ] = None,
+    dataset: Datasets = None,
+    protocol: Protocols = None,
+    model: Models = None,
+    suite: Suites = None,
 ) -> None:
     """Rank the stored results, in one table for each data set and protocol."""
+    from harness.reporting import views
     from harness.reporting.leaderboard import read_boards
-    from harness.reporting.views import show_comparison, show_levels, show_published, show_standings
+    from harness.reporting.lengths import inches
     from harness.results.store import Store
 
+    if across_datasets and (published or by_period or against is not None or fairness_level is not None):
+        raise InputError(
+            "Use --across-datasets without --against, --published, --by-period and --fairness-level."
+        )
+    if width is not None and output_format != Format.LATEX:
+        raise InputError("--width fits a LaTeX table. Use it with --format latex.")
     if published and (against is not None or metric):
         raise InputError("--published has its own columns. Use it without --against and --metric.")
     if by_period and (published or against is not None):
         raise InputError("--by-period shows values, so use it without --against and --published.")
     if fairness_level is not None and (published or by_period or metric or against is not None):
         raise InputError("--fairness-level has its own columns. Combine it only with filters and --format.")
+    fitted = None if width is None else inches(width)
     store = Store(out)
     boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)
-    if published:
-        show_published(boards, output_format)
+    if across_datasets:
+        views.show_across(store, boards, output_format, metric, sort, fitted)
+    elif published:
+        views.show_published(boards, output_format, fitted)
     elif fairness_level is not None:
-        show_levels(store, boards, output_format, fairness_level)
+        views.show_levels(store, boards, output_format, fairness_level, fitted)
     elif against is not None:
-        show_comparison(store, boards, output_format, against, metric)
+        views.show_comparison(store, boards, output_format, against, metric, fitted)
     else:
-        show_standings(store, boards, output_format, metric, sort, by_period)
+        views.show_standings(store, boards, output_format, metric, sort, by_period, fitted)
 
 
-def report(out: Out = DEFAULT_OUT) -> None:
+def report(
+    out: Out = DEFAULT_OUT,
+    x_metric: Annotated[
+        str | None, Option(metavar="METRIC", help="The horizontal axis of accuracy against fairness.")
+    ] = None,
+    y_metric: Annotated[str | None, Option(metavar="METRIC", help="Its vertical axis.")] = None,
+    width: Annotated[
+        str | None, Option(metavar="LENGTH", help="The width of each PDF figure, such as 3.3in or 240pt.")
+    ] = None,
+    dataset: Datasets = None,
+    protocol: Protocols = None,
+    model: Models = None,
+    suite: Suites = None,
+) -> None:
     """Write one self-contained HTML page, and its figures as PDF, and print the page's path."""
     from harness.reporting.report import write_report
     from harness.results.store import Store
 
-    print(write_report(out), flush=True)
+    page = write_report(
+        out,
+        dataset=dataset,
+        protocol=protocol,
+        model=model,
+        suite=suite,
+        x_metric=x_metric,
+        y_metric=y_metric,
+        width=width,
+    )
+    print(page, flush=True)
 
     from harness.tracking.sync import sync
 

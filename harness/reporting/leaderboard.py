@@ -6,16 +6,27 @@ from typing import Any
 
 import pandas as pd
 
+from harness.errors import InputError
 from harness.reporting.boards import Board, Names, Requests, make_boards, select_rows
 from harness.reporting.on_request import with_metrics
 from harness.reporting.stats.comparisons import BEST
 from harness.reporting.stats.nulls import read_nulls
+from harness.reporting.tables.across import Across, across_tables
 from harness.reporting.tables.differences import compare_boards, comparison_frame
 from harness.reporting.tables.levels import level_frame
 from harness.reporting.trade_offs import at_level
 from harness.results.rows import Row, Summary
 from harness.results.store import Store
 from harness.settings import as_list
+
+ACROSS_FACTS = {
+    "runs": "Int64",
+    "failed": "Int64",
+    "search_trials": "Int64",
+    "stale": "boolean",
+    "generated": "boolean",
+}
+"""What a frame across data sets says of each row, in types that allow a gap."""
 
 
 def leaderboard(
@@ -30,14 +41,20 @@ def leaderboard(
     metric: Requests = None,
     by_period: bool = False,
     fairness_level: float | None = None,
+    across_datasets: bool = False,
 ) -> pd.DataFrame:
     """One line a row, best first within each data set and protocol, with the columns of `rows_frame`.
 
     A filter takes one name or several. `metric` keeps only those metrics, and computes any that are not
     stored. With `against` the frame is that of `compare`, and with `fairness_level` it has a line a method.
+    With `across_datasets` it has a line a configuration, and columns such as `ml-100k:full/ndcg_20`.
     """
+    if across_datasets and (by_period or against is not None or fairness_level is not None):
+        raise InputError("Use across_datasets without against, by_period and fairness_level.")
     store = Store(out)
     boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)
+    if across_datasets:
+        return across_frame(store, across_tables(boards, metric, sort))
     if fairness_level is not None:
         return level_frame(at_level(store, boards, fairness_level))
     if against is not None:
@@ -95,7 +112,11 @@ def row_entries(store: Store, boards: Sequence[Board], metric: Requests = None) 
                     metrics[name]["null"] = by_row[row]._asdict()
             failures = [{"seed": record.seed, "error": record.error} for record in row.failed]
             periods = [_summaries(period, chosen) for period in row.periods]
-            entries.append(describe_row(row) | {"failures": failures, "metrics": metrics, "periods": periods})
+            entries.append(
+                describe_row(row)
+                | {"settings": row.settings, "runs_at_epoch_cap": row.runs_at_epoch_cap}
+                | {"failures": failures, "metrics": metrics, "periods": periods}
+            )
     return entries
 
 
@@ -105,17 +126,39 @@ def rows_frame(
     """Each metric's mean under its own name, its deviation as `<name>_std` and a null as `<name>_null_*`."""
     lines = []
     for entry in row_entries(store, boards, metric):
-        metrics, periods, _ = (entry.pop(key) for key in ("metrics", "periods", "failures"))
+        metrics, periods, *_ = map(
+            entry.pop, ("metrics", "periods", "failures", "settings", "runs_at_epoch_cap")
+        )
         for number, values in enumerate((periods or [metrics]) if by_period else [metrics], 1):
-            line = entry | ({"period": number} if by_period else {})
-            for name, each in values.items():
-                line |= {
-                    name: each["mean"],
-                    f"{name}_std": float("nan") if each["std"] is None else each["std"],
-                }
-                line |= {f"{name}_null_{key}": value for key, value in each.get("null", {}).items()}
-            lines.append(line)
+            lines.append(entry | ({"period": number} if by_period else {}) | _flat(values))
     return pd.DataFrame(lines)
+
+
+def across_entries(store: Store, tables: Sequence[Across]) -> list[dict[str, Any]]:
+    """Each line as JSON, with its row's entry under each data set that has one."""
+    entries = []
+    for table in tables:
+        found: dict[str, dict[str, Any]] = {label: {} for label in table.lines}
+        for entry in row_entries(store, table.boards, list(table.columns)):
+            model, dataset, _ = map(entry.pop, ("model", "dataset", "protocol"))
+            found[model][dataset] = entry
+        protocol = table.boards[0].protocol
+        entries += [{"protocol": protocol, "model": label, "datasets": each} for label, each in found.items()]
+    return entries
+
+
+def across_frame(store: Store, tables: Sequence[Across]) -> pd.DataFrame:
+    """The metrics of `rows_frame` and then `ACROSS_FACTS`, each as `<data set>:<column>`."""
+    lines, metrics, facts = [], dict[str, dict[str, None]](), dict[str, str]()
+    for entry in across_entries(store, tables):
+        for dataset, row in entry.pop("datasets").items():
+            values = {f"{dataset}:{name}": value for name, value in _flat(row["metrics"]).items()}
+            metrics.setdefault(dataset, {}).update(dict.fromkeys(values))
+            facts |= {f"{dataset}:{name}": kind for name, kind in ACROSS_FACTS.items()}
+            entry |= values | {f"{dataset}:{name}": row[name] for name in ACROSS_FACTS}
+        lines.append(entry)
+    columns = [column for dataset in sorted(metrics) for column in metrics[dataset]]
+    return pd.DataFrame(lines, columns=["protocol", "model", *columns, *sorted(facts)]).astype(facts)
 
 
 def describe_row(row: Row) -> dict[str, Any]:
@@ -131,6 +174,14 @@ def describe_row(row: Row) -> dict[str, Any]:
         "search_trials": row.search_trials,
         "stale": row.stale,
     }
+
+
+def _flat(metrics: dict[str, dict[str, Any]]) -> dict[str, float]:
+    line: dict[str, float] = {}
+    for name, each in metrics.items():
+        line |= {name: each["mean"], f"{name}_std": float("nan") if each["std"] is None else each["std"]}
+        line |= {f"{name}_null_{key}": value for key, value in each.get("null", {}).items()}
+    return line
 
 
 def _summaries(metrics: dict[str, Summary], chosen: list[str] | None) -> dict[str, dict[str, Any]]:

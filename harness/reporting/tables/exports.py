@@ -1,34 +1,17 @@
-"""JSON, CSV, Markdown and LaTeX. A name stays text in each of them."""
+"""JSON, CSV and Markdown, in which a name stays text, and how any format cuts a wide table."""
 
 import json
 import re
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
 
-from harness.reporting.stats.comparisons import TOP_MARK
-from harness.reporting.tables.grids import DASH, Cell, Grid, Section
+from harness.reporting.tables.grids import Cell, Grid, Section
 from harness.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_LATEX = {
-    **{special: f"\\{special}" for special in "&%$#_{}"},
-    # A line break would take a bracket or a star as its argument; the others form ligatures.
-    **{special: f"{{{special}}}" for special in "[]*-'"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\`{}",
-    '"': r"\texttt{\char34}",
-    "↑": r"$\uparrow$",
-    "↓": r"$\downarrow$",
-    DASH: "--",
-}
 
 
 def frame_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
@@ -40,7 +23,10 @@ def frame_json(frame: pd.DataFrame) -> str:
 
 
 def frame_csv(frame: pd.DataFrame) -> str:
-    return frame.map(_not_a_formula).to_csv(index=False, lineterminator="\n")
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    guarded = frame.copy()
+    guarded[texts.columns] = texts.map(_not_a_formula)
+    return guarded.rename(columns=_not_a_formula).to_csv(index=False, lineterminator="\n")
 
 
 def markdown(sections: Iterable[Section]) -> str:
@@ -48,27 +34,37 @@ def markdown(sections: Iterable[Section]) -> str:
     for section in sections:
         blocks.append(f"## {_markdown_text(section.title)}")
         for grid in section.grids:
-            lines = [
-                [_markdown_text(header) for header in ("Model", *grid.headers)],
-                ["---"] * (1 + len(grid.headers)),
-                *([_markdown_text(label), *map(_markdown_cell, cells)] for label, cells in grid.lines),
-            ]
+            lines = [list(map(_markdown_text, ["Model", *_flat_headers(grid)]))]
+            lines.append(["---"] * len(lines[0]))
+            for label, cells in grid.lines:
+                lines.append([_markdown_text(label + grid.marks.get(label, "")), *map(_markdown_cell, cells)])
             blocks += [_markdown_text(grid.caption), "\n".join(f"| {' | '.join(line)} |" for line in lines)]
-        blocks.append("\n".join(f"- {_markdown_text(note)}" for note in section.notes))
+        blocks.append("\n".join(f"- {_markdown_text(note)}" for note in (*section.notes, *section.settings)))
     return "\n\n".join(blocks) + "\n"
 
 
-def latex(sections: Iterable[Section]) -> str:
-    """One float a section, for a document that loads booktabs."""
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for section in sections:
-        lines += [r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-        lines.append(rf"\caption{{{_latex_text(section.title)}.}}")
-        for grid in section.grids:
-            lines += _tabular(grid)
-        lines += [r"\begin{minipage}{\linewidth}\scriptsize", *map(_latex_text, section.notes)]
-        lines += [r"\end{minipage}", r"\end{table*}"]
-    return "\n".join(lines) + "\n"
+def group_spans(grid: Grid, columns: Iterable[int]) -> list[tuple[str, list[int]]]:
+    """Neighbours under one title."""
+    groups = grid.groups or [""] * len(grid.headers)
+    return [(title, list(span)) for title, span in groupby(columns, groups.__getitem__)]
+
+
+def column_blocks(grid: Grid, fits: Callable[[list[int]], bool]) -> list[list[int]]:
+    """The columns in blocks that fit. A group is cut only if it does not fit alone."""
+    blocks: list[list[int]] = [[]]
+    for title, span in group_spans(grid, range(len(grid.headers))):
+        for columns in [span] if title and fits(span) else [[column] for column in span]:
+            if blocks[-1] and not fits(blocks[-1] + columns):
+                blocks.append([])
+            blocks[-1] += columns
+    return blocks
+
+
+def _flat_headers(grid: Grid) -> list[str]:
+    """Markdown has no spanning line, so a group is named only where headers would repeat."""
+    if not grid.groups or len(set(grid.headers)) == len(grid.headers):
+        return grid.headers
+    return [f"{group} {header}".strip() for group, header in zip(grid.groups, grid.headers, strict=True)]
 
 
 def _not_a_formula(value: Any) -> Any:
@@ -82,43 +78,5 @@ def _markdown_text(text: str) -> str:
 
 def _markdown_cell(cell: Cell) -> str:
     text = _markdown_text(cell.text)
-    text = f"**{text}**" if cell.mark == TOP_MARK else text
+    text = f"**{text}**" if cell.is_best else text
     return text + (cell.deviation and f" ± {cell.deviation}") + _markdown_text(cell.mark)
-
-
-def _tabular(grid: Grid) -> list[str]:
-    body = [[_latex_text(label), *map(_latex_cell, cells)] for label, cells in grid.lines]
-    return [
-        rf"\par\smallskip {_latex_text(grid.caption)}\par\smallskip",
-        rf"\begin{{tabular}}{{l{'l' * len(grid.headers)}}}",
-        r"\toprule",
-        " & ".join(map(_latex_text, ["Model", *grid.headers])) + r" \\",
-        r"\midrule",
-        *(" & ".join(line) + r" \\" for line in body),
-        r"\bottomrule",
-        r"\end{tabular}\par\smallskip",
-    ]
-
-
-def _latex_cell(cell: Cell) -> str:
-    text = _latex_text(cell.text).replace("{-}", "$-$")
-    text = rf"\textbf{{{text}}}" if cell.mark == TOP_MARK else text
-    deviation = cell.deviation and rf"{{\tiny$\,\pm${cell.deviation}}}"
-    return text + deviation + (cell.mark and rf"\rlap{{\textsuperscript{{{cell.mark}}}}}")
-
-
-def _latex_text(text: str) -> str:
-    escaped = "".join(map(_latex_character, printable(text)))
-    # A hyphen inside a word needs no guard, and reads better without one.
-    escaped = re.sub(r"(?<=\w)\{([-'])\}(?=[\w ])", r"\1", escaped)
-    # The rules of booktabs take an argument in parentheses.
-    return "{}" * escaped.startswith("(") + escaped
-
-
-def _latex_character(character: str) -> str:
-    """pdfLaTeX stops at most characters outside Latin-1's accented letters, so those are spelt out."""
-    if character in _LATEX:
-        return _LATEX[character]
-    if character.isascii() or (ord(character) < 256 and unicodedata.normalize("NFD", character)[0].isascii()):
-        return character
-    return rf"\textless{{}}U+{ord(character):04X}\textgreater{{}}"

@@ -1,16 +1,19 @@
 """Draw tables within the terminal's width, or 80 columns when piped, cutting nothing off."""
 
+import math
 from collections.abc import Iterable
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
+from harness.reporting.tables.exports import column_blocks, group_spans
 from harness.reporting.tables.grids import Cell, Grid, Section
 from harness.text import printable
 
 PIPED_WIDTH = 80
 NARROWEST_LABEL = 14
+WIDEST_TITLE = 24
 
 
 def print_sections(sections: Iterable[Section]) -> None:
@@ -26,46 +29,68 @@ def print_sections(sections: Iterable[Section]) -> None:
             for line in _grid_lines(grid, console.width):
                 console.print(line)
             console.print()
-        for note in section.notes:
+        for note in (*section.notes, *section.settings):
             for index, part in enumerate(Text(printable(note)).wrap(console, console.width - 2)):
                 console.print("  " * bool(index) + part.plain.rstrip())
 
 
-def _grid_lines(grid: Grid, width: int) -> list[str]:
+def _grid_lines(grid: Grid, width: int) -> list[Text]:
     """Deviations go beside their means if there is room, else below. Columns past the width go below too."""
-    labels = [printable(label) for label, _ in grid.lines]
+    labels = [printable(label) + grid.marks.get(label, "") for label, _ in grid.lines]
     longest = max(map(cell_len, ["Model", *labels]))
     columns = _columns(grid, stacked=False)
     if longest + _width(columns) > width:
         columns = _columns(grid, stacked=True)
-    blocks: list[list[list[str]]] = [[]]
-    for column in columns:
-        if blocks[-1] and min(longest, NARROWEST_LABEL) + _width([*blocks[-1], column]) > width:
-            blocks.append([])
-        blocks[-1].append(column)
+    free = width - min(longest, NARROWEST_LABEL)
     lines = []
-    for block in blocks:
-        label_width = min(longest, width - _width(block))
-        header, *numbers = ("".join(parts) for parts in zip(*block, strict=True))
-        lines += ["", "Model".ljust(label_width) + header, "─" * (label_width + _width(block))]
+    for block in column_blocks(grid, lambda block: _width(columns[index] for index in block) <= free):
+        block_width = _width(columns[index] for index in block)
+        label_width = min(longest, width - block_width)
+        header, *numbers = map(Text().join, zip(*(columns[index] for index in block), strict=True))
+        lines += [Text(), *(Text(" " * label_width + line) for line in _group_lines(grid, columns, block))]
+        lines += [Text("Model".ljust(label_width)) + header, Text("─" * (label_width + block_width))]
         for label, means, deviations in zip(labels, numbers[::2], numbers[1::2], strict=True):
             if cell_len(label) > label_width:
-                lines.append(label)
+                lines.append(Text(label))
                 label = ""
-            lines.append(label + " " * (label_width - cell_len(label)) + means)
-            if deviations.strip():
-                lines.append(" " * label_width + deviations)
-    return [line.rstrip() for line in lines[1:]]
+            lines.append(Text(label + " " * (label_width - cell_len(label))) + means)
+            if deviations.plain.strip():
+                lines.append(Text(" " * label_width) + deviations)
+    for line in lines:
+        line.rstrip()
+    return lines[1:]
 
 
-def _columns(grid: Grid, stacked: bool) -> list[list[str]]:
+def _group_lines(grid: Grid, columns: list[list[Text]], block: list[int]) -> list[str]:
+    """Each title within a rule over its columns, on several lines if it is longer than they are."""
+    spans = [
+        (printable(title), _width(columns[index] for index in span) - 1)
+        for title, span in group_spans(grid, block)
+    ]
+    titles = [chop_cells(title, width) if title else [] for title, width in spans]
+    lines = [""] * max(map(len, titles))
+    for parts, (_, width) in zip(titles, spans, strict=True):
+        for number, part in enumerate([""] * (len(lines) - len(parts)) + parts):
+            part = f" {part} " if part and cell_len(part) + 2 <= width else part
+            spare, fill = width - cell_len(part), "─" if len(parts) == 1 and part else " "
+            lines[number] += " " + fill * (spare // 2) + part + fill * (spare - spare // 2)
+    return lines
+
+
+def _columns(grid: Grid, stacked: bool) -> list[list[Text]]:
     """Each column as padded text: its header, then two lines a row."""
     columns = []
-    for index, header in enumerate(grid.headers):
-        cells = [cells[index] for _, cells in grid.lines]
-        texts = [printable(header), *_cell_lines(cells, stacked)]
-        width = max(map(len, texts)) + (1 if stacked else 2)
-        columns.append([text.rjust(width) for text in texts])
+    for title, span in group_spans(grid, range(len(grid.headers))):
+        share = math.ceil(min(cell_len(title), WIDEST_TITLE) / len(span))
+        for index in span:
+            cells = [cells[index] for _, cells in grid.lines]
+            texts = [printable(grid.headers[index]), *_cell_lines(cells, stacked)]
+            width = max(share, *map(cell_len, texts)) + (1 if stacked else 2)
+            column = [Text(" " * (width - cell_len(text)) + text) for text in texts]
+            for cell, mean in zip(cells, column[1::2], strict=True):
+                if cell.is_best:
+                    mean.stylize("bold")
+            columns.append(column)
     return columns
 
 
@@ -83,5 +108,5 @@ def _cell_lines(cells: list[Cell], stacked: bool) -> list[str]:
     return lines
 
 
-def _width(columns: list[list[str]]) -> int:
-    return sum(len(column[0]) for column in columns)
+def _width(columns: Iterable[list[Text]]) -> int:
+    return sum(column[0].cell_len for column in columns)

@@ -1,0 +1,163 @@
+"""One table for each protocol, of models by data sets."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from harness.reporting.boards import Board, Requests
+from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, Evidence
+from harness.reporting.tables.grids import CAP_MARK, DASH, Cell, Grid, Section, summary_cell
+from harness.reporting.tables.notes import cap_notes, reference_notes, run_notes, settings_notes
+from harness.reporting.tables.standings import mark_notes
+from harness.results.labels import Variant, model_labels
+from harness.results.rows import Row
+from harness.results.store import Store
+from harness.results.versions import group_by
+
+
+@dataclass(frozen=True)
+class Across:
+    boards: list[Board]
+    """Of one protocol. Their rows carry the labels of `lines`."""
+    lines: dict[str, dict[str, Row]]
+    """By label, then by data set."""
+    columns: dict[str, str]
+    """Each metric's header."""
+
+
+def across_tables(
+    boards: Sequence[Board], metric: Requests = None, sort: str | type | None = None
+) -> list[Across]:
+    return [_across(same, metric, sort) for same in group_by(boards, lambda board: board.protocol)]
+
+
+def across_section(store: Store, table: Across) -> Section:
+    cells: dict[str, list[Cell]] = {label: [] for label in table.lines}
+    notes = {}
+    for board in table.boards:
+        shown = [column for column in table.columns if column in board.measured]
+        evidence = Evidence(store, board, [*shown, board.sample.accuracy_metric])
+        marks = {column: evidence.marks(column) for column in shown}
+        for column in table.columns:
+            best = board.best(column) if column in shown else []
+            for label, rows in table.lines.items():
+                row = rows.get(board.dataset)
+                cells[label].append(
+                    summary_cell(row.metrics[column], marks[column].get(row, ""), row in best)
+                    if row and column in row.metrics
+                    else Cell()
+                )
+        notes[board.dataset] = [*mark_notes(evidence, marks), *reference_notes(evidence), *run_notes(board)]
+    captions = {
+        board.dataset: [board.layout.panels(list(table.columns))[0].caption] for board in table.boards
+    }
+    capped = [label for label, rows in table.lines.items() if cap_notes(list(rows.values()))]
+    grid = Grid(
+        "; ".join(_merged(captions)),
+        [*table.columns.values()] * len(table.boards),
+        list(cells.items()),
+        groups=[board.dataset for board in table.boards for _ in table.columns],
+        marks=dict.fromkeys(capped, CAP_MARK),
+    )
+    first = table.boards[0]
+    return Section(
+        f"Across data sets, {first.layout.title}" if len(table.boards) > 1 else first.title,
+        [grid],
+        list(_notes(table, grid, notes)),
+        settings=_merged({board.dataset: settings_notes(board.rows) for board in table.boards}),
+    )
+
+
+def _across(boards: list[Board], metric: Requests, sort: str | type | None) -> Across:
+    matched = _match([row for board in boards for row in board.rows])
+    labels = model_labels([variant for variant, _ in matched])
+    renamed = {
+        row: replace(row, model=label)
+        for label, (_, rows) in zip(labels, matched, strict=True)
+        for row in rows
+    }
+    boards = [replace(board, rows=[renamed[row] for row in board.rows]) for board in boards]
+    lines, places = defaultdict[str, dict[str, Row]](dict), defaultdict(list)
+    for board in boards:
+        for place, row in enumerate(board.rows):
+            lines[row.model][board.dataset] = row
+            # Means are not comparable between data sets, and tables differ in length.
+            places[row.model].append((place + 0.5) / len(board.rows))
+    order = sorted(lines, key=None if sort == "model" else lambda label: statistics.fmean(places[label]))
+    is_chosen = any(board.resolve(metric) for board in boards)
+    columns = {
+        column: board.header(column, board.scope)
+        for board in boards
+        for column in (*(board.resolve(metric) if is_chosen else board.headline), *board.resolve(sort))
+    }
+    return Across(boards, {label: lines[label] for label in order}, columns)
+
+
+def _match(rows: list[Row]) -> list[tuple[Variant, list[Row]]]:
+    """The rows of each configuration, at most one a data set, with what their label is made from."""
+    lines = []
+    for same in group_by(rows, _configuration):
+        if _is_one_line(same):
+            lines.append(_line(same, _changes(same[0])))
+            continue
+        for equal in group_by(same, lambda row: row.search_trials):
+            budget = {"trials": equal[0].search_trials} if len(equal) < len(same) else {}
+            if _is_one_line(equal):
+                lines.append(_line(equal, _changes(equal[0]) | budget))
+                continue
+            # Nothing says which of them belongs with which row of another data set.
+            for row in equal:
+                trial = {} if row.variant.trial is None else {"trial": row.variant.trial}
+                lines.append(_line([row], row.variant.changes | budget | trial))
+    return lines
+
+
+def _configuration(row: Row) -> tuple[str, bool, bool, str]:
+    variant = row.variant
+    return variant.name, variant.is_named, variant.trial is None, repr(sorted(_changes(row).items()))
+
+
+def _changes(row: Row) -> dict[str, Any]:
+    """Without the fingerprint of the side features, which belongs to the data set."""
+    return {key: value for key, value in row.variant.changes.items() if key != "features"}
+
+
+def _is_one_line(rows: list[Row]) -> bool:
+    return len({row.dataset for row in rows}) == len(rows)
+
+
+def _line(rows: list[Row], details: dict[str, Any]) -> tuple[Variant, list[Row]]:
+    variant = rows[0].variant
+    # Each data set has its own search, so no trial's number may reach the label.
+    trial = None if variant.trial is None else 0
+    return replace(variant, values=details, changed=list(details), trial=trial), rows
+
+
+def _notes(table: Across, grid: Grid, by_dataset: Mapping[str, list[str]]) -> Iterator[str]:
+    every = (note for notes in by_dataset.values() for note in notes)
+    legend = dict.fromkeys(note for note in every if note.startswith((TOP_MARK, UNSURE_MARK, CAP_MARK)))
+    yield from legend | dict.fromkeys(cap_notes([row for board in table.boards for row in board.rows]))
+    if any(cell.value is None for _, cells in grid.lines for cell in cells):
+        yield f"{DASH} not run on that data set, or not measured."
+    if generated := [board.dataset for board in table.boards if board.sample.facts.get("generated")]:
+        yield f"Generated data: {', '.join(generated)}."
+    # A data set's own sizes stay in its own table.
+    first, *others = (board.layout.notes() for board in table.boards)
+    yield from (note for note in first if all(note in other for other in others))
+    yield from _merged(
+        {name: [note for note in notes if note not in legend] for name, notes in by_dataset.items()}
+    )
+
+
+def _merged(by_dataset: Mapping[str, list[str]]) -> list[str]:
+    """Each text once, after the data sets that it holds for unless it holds for all."""
+    holders = defaultdict(list)
+    for dataset, texts in by_dataset.items():
+        for text in dict.fromkeys(texts):
+            holders[text].append(dataset)
+    return [
+        text if len(names) == len(by_dataset) else f"On {', '.join(names)}: {text}"
+        for text, names in holders.items()
+    ]
