@@ -1,5 +1,6 @@
 """`harness list`, `check`, `ui` and `sync`."""
 
+import sys
 import textwrap
 from typing import Annotated
 
@@ -61,12 +62,19 @@ def ui(
 ) -> None:
     """Open MLflow's UI on the output folder, until Ctrl-C."""
     from harness.results.store import Store
-    from harness.tracking.ui import leaderboard_links, serve
+    from harness.tracking.ui import links, serve
 
     store = Store(out)
+    store.require_results()
+    if not store.report_file.exists():
+        from harness.reporting.report import write_report
+
+        print("Writing the report first.", file=sys.stderr, flush=True)
+        write_report(out)
     with serve(store, port) as (address, server):
-        links = (f"\n{title}\n  {link}" for title, link in leaderboard_links(store, address).items())
-        print(f"MLflow is at {address}", *links, sep="\n", flush=True)
+        for title, addresses in links(store, address):
+            print(title, *(f"  {kind:7}{link}" for kind, link in addresses.items()), "", sep="\n")
+        print("MLflow runs until Ctrl-C.", flush=True)
         raise typer.Exit(1 if server.wait() else 0)
 
 

@@ -1,20 +1,31 @@
 """What MLflow should hold for an output folder. Nothing here talks to MLflow."""
 
 import hashlib
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.errors import InputError
 from harness.plugins.hashing import digest
-from harness.results.manifests import SearchRecord
+from harness.results.manifests import Candidate, SearchRecord
 from harness.results.record import Record
 from harness.results.rows import Row
 from harness.results.store import Store
+from harness.tracking.tables import Table
 
 NO_SUITE = "results"
+LEADERBOARD = "leaderboard"
+"""The experiment with every row, since a table's rows may come from several suites."""
+REPORT = "report"
+TABLE_TAG = "harness.table"
+"""What a saved view filters on. MLflow's filters cannot escape a name, so it holds a digest."""
+METRICS_VARIABLE = "HARNESS_MLFLOW_METRICS"
+DERIVED = ("std/", "selected/", "valid/")
+ALWAYS = ("runs", "failed", "trials", "epochs_run", "selected_epoch", "peak_memory_mb")
 
 
 @dataclass
@@ -24,11 +35,15 @@ class RunPlan:
     kind: str
     started_at: float
     finished_at: float
+    seconds: float = 0.0
+    """The work that it took, without the waits between its parts."""
     parent: str | None = None
     failed: bool = False
     tags: dict[str, Any] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
+    logged: list[str] | None = None
+    """The task's metrics that are worth logging. None stands for all."""
     curves_of: str | None = None
     """The key of the trial whose curves belong to this run."""
     artifacts: list[Path] = field(default_factory=list)
@@ -37,23 +52,55 @@ class RunPlan:
     def version(self) -> str:
         """Changes whenever the run has to be written again."""
         artifacts = [path.name for path in self.artifacts]
-        return digest([self.name, self.finished_at, self.failed, self.tags, self.metrics, artifacts])
+        content = [self.tags, self.metrics, self.logged, artifacts]
+        return digest([self.name, self.finished_at, self.seconds, self.failed, *content])
+
+    def logs(self, name: str) -> bool:
+        if self.logged is None or name in ALWAYS or name.startswith(("train/", "seconds/")):
+            return True
+        return any(name.removeprefix(prefix) in self.logged for prefix in DERIVED)
 
 
-def plan_experiments(store: Store, rows: list[Row]) -> dict[str, list[RunPlan]]:
+def plan_experiments(store: Store, tables: list[Table]) -> dict[str, list[RunPlan]]:
     """Each experiment's runs, parents before their children."""
     experiments: dict[str, list[RunPlan]] = defaultdict(list)
-    for row in rows:
-        for suite in row.suites or [NO_SUITE]:
-            experiments[suite] += [_row_run(row), *(_seed_run(store, row, each) for each in row.records)]
-    for suite_record in store.suites():
-        for search in filter(None, map(store.search, suite_record.searches)):
-            experiments[suite_record.name] += _search_runs(store, search)
-    report = store.folder / "report" / "index.html"
-    for runs in experiments.values():
-        if runs and report.exists():
-            runs.append(_report_run(report, min(run.started_at for run in runs)))
+    for table in tables:
+        logged = _logged(table.metrics)
+        for row in table.rows:
+            parent = _row_run(row, table.key, logged)
+            seeds = [_seed_run(store, row, record, logged) for record in row.records]
+            for suite in row.suites or [NO_SUITE]:
+                experiments[suite] += [parent, *seeds]
+            if LEADERBOARD not in row.suites:
+                experiments[LEADERBOARD].append(parent)
+    for suite, search in searches_by_suite(store):
+        experiments[suite] += _search_runs(store, search)
+    if store.report_file.exists():
+        starts = [run.started_at for runs in experiments.values() for run in runs]
+        experiments[LEADERBOARD].append(_report_run(store.report_file, min(starts, default=0.0)))
     return experiments
+
+
+def searches_by_suite(store: Store) -> Iterator[tuple[str, SearchRecord]]:
+    for suite in store.suites():
+        for search in filter(None, map(store.search, suite.searches)):
+            yield suite.name, search
+
+
+def search_key(store: Store, search: SearchRecord) -> str:
+    return digest([store.id, search.id])
+
+
+def search_run_id(search: SearchRecord) -> str:
+    """MLflow cannot change a parameter, so another choice needs another run."""
+    return f"{search.id}/chose {search.selections[-1].number}" if search.selections else search.id
+
+
+def _logged(metrics: Iterable[str]) -> list[str] | None:
+    wanted = os.environ.get(METRICS_VARIABLE) or "table"
+    if wanted not in ("table", "all"):
+        raise InputError(f"{METRICS_VARIABLE} must be table or all, not {wanted!r}")
+    return None if wanted == "all" else sorted(set(metrics))
 
 
 def legal_name(name: str) -> str:
@@ -71,7 +118,15 @@ def _params(record: Record) -> dict[str, Any]:
     return record.settings | {f"data.{key}": value for key, value in record.data_settings.items()}
 
 
-def _row_run(row: Row) -> RunPlan:
+def _cost(records: Collection[Record]) -> float:
+    return sum(record.seconds.get("total", 0.0) for record in records)
+
+
+def _content(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def _row_run(row: Row, table: str, logged: list[str] | None) -> RunPlan:
     metrics = {name: summary.mean for name, summary in row.metrics.items()}
     metrics |= {
         f"std/{name}": summary.std for name, summary in row.metrics.items() if summary.std is not None
@@ -82,22 +137,24 @@ def _row_run(row: Row) -> RunPlan:
         kind="row",
         started_at=min(record.started_at for record in row.records),
         finished_at=max(record.finished_at for record in row.records),
+        seconds=_cost(row.records),
         failed=not row.finished,
         tags=_about(row.first, row.dataset, row.model)
-        | {"search_trials": row.search_trials, "other_code": row.stale},
+        | {"search_trials": row.search_trials, "other_code": row.stale, TABLE_TAG: table},
         params=_params(row.first),
         metrics=metrics | {"runs": len(row.finished), "failed": len(row.failed)},
+        logged=logged,
     )
 
 
-def _seed_run(store: Store, row: Row, record: Record) -> RunPlan:
-    run = _trial_run(record, record.key, f"{row.model} seed {record.seed}", row.id)
+def _seed_run(store: Store, row: Row, record: Record, logged: list[str] | None) -> RunPlan:
+    run = _trial_run(record, record.key, f"{row.model} seed {record.seed}", row.id, logged)
     run.tags |= _about(record, row.dataset, row.model)
     run.artifacts = sorted(store.trial_folder(record.key).glob("outputs/*"))
     return run
 
 
-def _trial_run(record: Record, run_id: str, name: str, parent: str) -> RunPlan:
+def _trial_run(record: Record, run_id: str, name: str, parent: str, logged: list[str] | None) -> RunPlan:
     metrics = record.metrics | {f"selected/{name}": value for name, value in record.validation.items()}
     metrics |= {f"seconds/{name}": value for name, value in record.seconds.items()}
     metrics |= {"epochs_run": record.epochs_run, "peak_memory_mb": record.peak_memory / 2**20}
@@ -110,11 +167,13 @@ def _trial_run(record: Record, run_id: str, name: str, parent: str) -> RunPlan:
         kind="trial" if record.stage == "final" else "search-trial",
         started_at=record.started_at,
         finished_at=record.finished_at,
+        seconds=_cost([record]),
         parent=parent,
         failed=record.failed,
         tags=tags,
         params=_params(record) | {"seed": record.seed},
         metrics=metrics,
+        logged=logged,
         curves_of=record.key,
     )
 
@@ -123,41 +182,54 @@ def _search_runs(store: Store, search: SearchRecord) -> list[RunPlan]:
     trials = list(_search_trial_runs(store, search))
     if not trials:
         return []
-    chosen = {"chosen_trial": search.selections[-1].number} if search.selections else {}
     parent = RunPlan(
-        id=search.id,
+        id=search_run_id(search),
         name=f"search {search.model}",
         kind="search",
         started_at=min(run.started_at for run in trials),
         finished_at=max(run.finished_at for run in trials),
+        seconds=sum(run.seconds for run in trials),
         tags={
             "dataset": search.dataset,
             "protocol": search.protocol,
             "model": search.model,
             "front": search.front,
-        }
-        | chosen,
+        },
         params={"objectives": ", ".join(search.objectives)}
         | {f"space.{key}": each for key, each in search.space.items()},
         metrics={"trials": len(search.candidates)},
     )
+    if search.selections:
+        chosen = search.candidates[search.selections[-1].number]
+        parent.tags["chosen_trial"] = chosen.number
+        parent.params |= {f"chosen.{key}": value for key, value in chosen.settings.items()}
+        values = zip(search.objectives, chosen.values or [], strict=False)
+        parent.metrics |= {f"selected/{name}": value for name, value in values}
+    if (best := store.best_file(search.id)).exists():
+        parent.tags["content"], parent.artifacts = _content(best), [best]
     return [parent, *trials]
 
 
 def _search_trial_runs(store: Store, search: SearchRecord) -> Iterator[RunPlan]:
+    parent, table = search_run_id(search), search_key(store, search)
     for candidate in search.candidates:
         for record in filter(None, map(store.find, candidate.keys)):
-            name = f"{search.model} trial {candidate.number}" + f" seed {record.seed}" * (
-                len(candidate.keys) > 1
-            )
-            run = _trial_run(record, f"{search.id}/{candidate.number}/{record.key}", name, search.id)
+            name = f"{search.model} trial {candidate.number}"
+            name += f" seed {record.seed}" * (len(candidate.keys) > 1)
+            usual = [metric for panel in record.layout.panels([]) for metric in panel.metrics]
+            logged = _logged([*search.objectives, *usual])
+            run = _trial_run(record, f"{search.id}/{candidate.number}/{record.key}", name, parent, logged)
             run.tags |= _about(record, search.dataset, search.model)
+            run.tags |= {TABLE_TAG: table, "outcome": _outcome(search, candidate)}
             yield run
 
 
+def _outcome(search: SearchRecord, candidate: Candidate) -> str:
+    if search.selections and search.selections[-1].number == candidate.number:
+        return "chosen"
+    return "front" if candidate.number in search.front else candidate.state
+
+
 def _report_run(page: Path, started_at: float) -> RunPlan:
-    content = hashlib.sha256(page.read_bytes()).hexdigest()[:16]
-    files = sorted(path for path in page.parent.iterdir())
-    return RunPlan(
-        "report", "report", "report", started_at, started_at, tags={"content": content}, artifacts=files
-    )
+    tags, files = {"content": _content(page)}, sorted(page.parent.iterdir())
+    return RunPlan(REPORT, REPORT, REPORT, started_at, started_at, tags=tags, artifacts=files)

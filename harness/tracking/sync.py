@@ -18,9 +18,9 @@ from harness.data.named.downloads import file_stamp
 from harness.errors import InputError
 from harness.execution.collector import loading
 from harness.plugins.hashing import digest
-from harness.results.rows import read_rows
 from harness.results.store import Store, sqlite_uri
 from harness.tracking.runs import RunPlan, legal_name, plan_experiments
+from harness.tracking.tables import read_tables
 from harness.tracking.views import View, plan_views
 
 SYNC_SECONDS = 120
@@ -96,8 +96,8 @@ def keep_in_sync(store: Store, meanwhile: bool = True) -> Iterator[None]:
 
 
 def _sync(store: Store, uri: str) -> None:
-    rows = read_rows(store)
-    experiments, views = plan_experiments(store, rows), plan_views(rows)
+    tables = read_tables(store)
+    experiments, views = plan_experiments(store, tables), plan_views(store, tables)
     if uri != local_uri(store):
         _write_experiments(store, uri, experiments, views)
         return
@@ -216,6 +216,12 @@ def _content(tags: Mapping[str, str]) -> tuple[str | None, ...]:
     return tuple(tags.get(key) for key in (ID_TAG, PARENT_TAG, VERSION_TAG))
 
 
+def find_run(client: Any, store: Store, experiment_id: str, plan_id: str) -> str | None:
+    """MLflow's id of a planned run."""
+    wanted = f'tags.`{FOLDER_TAG}` = "{store.id}" and tags.`{ID_TAG}` = "{plan_id}"'
+    return next((run.info.run_id for run in client.search_runs([experiment_id], wanted)), None)
+
+
 def _existing_runs(client: Any, store: Store, experiment_id: str) -> list[Any]:
     runs: list[Any] = []
     token = None
@@ -233,14 +239,19 @@ def _write_run(client: Any, store: Store, run: Any, plan: RunPlan, tags: dict[st
     run_id, finished = run.info.run_id, _milliseconds(plan.finished_at)
     # MLflow shows a metric's latest value, and a row's mean changes as seeds arrive.
     moment = finished if plan.curves_of else _milliseconds(time.time())
+
+    def is_wanted(name: str) -> bool:
+        # MLflow cannot drop a metric, so one that the run holds must not go stale.
+        return plan.logs(name) or legal_name(name) in run.data.metrics
+
     metrics = [
         Metric(legal_name(name), value, moment, 0)
         for name, value in plan.metrics.items()
-        if run.data.metrics.get(legal_name(name)) != value
+        if is_wanted(name) and run.data.metrics.get(legal_name(name)) != value
     ]
     if plan.curves_of and len(curves := store.curves(plan.curves_of)):
-        for name, series in curves.set_index("epoch").items():
-            points = series.dropna()
+        for name in filter(is_wanted, curves.columns.drop("epoch")):
+            points = curves.set_index("epoch")[name].dropna()
             thinned = points.iloc[::-1].iloc[:: -(-len(points) // CURVE_POINTS)]
             metrics += [
                 Metric(legal_name(name), value, finished, int(epoch)) for epoch, value in thinned.items()
@@ -253,7 +264,9 @@ def _write_run(client: Any, store: Store, run: Any, plan: RunPlan, tags: dict[st
     )
     if run.info.run_name != plan.name:
         client.update_run(run_id, name=plan.name)
-    client.set_terminated(run_id, "FAILED" if plan.failed else "FINISHED", finished)
+    # MLflow shows the end less the start as a duration, which people read as the cost.
+    end = run.info.start_time + _milliseconds(plan.seconds)
+    client.set_terminated(run_id, "FAILED" if plan.failed else "FINISHED", end)
     if not (failures := list(_upload(client, run_id, plan.artifacts))):
         client.set_tag(run_id, VERSION_TAG, plan.version)
     return failures

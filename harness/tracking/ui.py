@@ -7,15 +7,25 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 from harness.errors import InputError
 from harness.execution import reaper
-from harness.results.rows import read_rows
 from harness.results.store import Store
-from harness.tracking.sync import ARTIFACTS, find_experiment, local_uri, sync
+from harness.tracking.runs import LEADERBOARD, REPORT
+from harness.tracking.sync import ARTIFACTS, find_experiment, find_run, local_uri, sync
+from harness.tracking.tables import read_tables
 from harness.tracking.views import plan_views
 
 HOST = "127.0.0.1"
+MODE = "workflowType=machine_learning"
+"""Without it MLflow opens its pages for language models."""
+
+
+class Link(NamedTuple):
+    title: str
+    addresses: dict[str, str]
+    """By what each one opens."""
 
 
 @contextmanager
@@ -55,17 +65,32 @@ def serve(store: Store, port: int) -> Iterator[tuple[str, "subprocess.Popen[byte
         yield f"http://{HOST}:{port}", server
 
 
-def leaderboard_links(store: Store, address: str) -> dict[str, str]:
-    """A title and a link for each leaderboard of a synced folder."""
+def links(store: Store, address: str) -> list[Link]:
+    """To each leaderboard, each search and the report of a synced folder. None leads to an empty page."""
     from mlflow import MlflowClient
 
-    client, links = MlflowClient(local_uri(store)), {}
-    for view in plan_views(read_rows(store)):
-        if experiment := find_experiment(client, view.experiment)[1]:
-            links[f"{view.experiment}: {view.dataset}, {view.protocol}"] = address + view.path(
-                experiment.experiment_id
-            )
-    return links
+    client, found = MlflowClient(local_uri(store)), []
+
+    def runs_page(experiment_id: str) -> str:
+        return f"{address}/#/experiments/{experiment_id}/runs"
+
+    for view in plan_views(store, read_tables(store)):
+        if (experiment := find_experiment(client, view.experiment)[1]) is None:
+            continue
+        page = runs_page(experiment.experiment_id)
+        table = f"{page}?viewStateShareKey={view.key}&{MODE}"
+        addresses = {"table": table} | ({"chart": f"{table}&compareRunsMode=CHART"} if view.has_chart else {})
+        if view.choice and (run := find_run(client, store, experiment.experiment_id, view.choice)):
+            addresses["choice"] = f"{page}/{run}?{MODE}"
+        found.append(Link(view.title, addresses))
+    if store.report_file.exists():
+        addresses = {"file": store.report_file.as_uri()}
+        experiment = find_experiment(client, LEADERBOARD)[1]
+        if experiment and (run := find_run(client, store, experiment.experiment_id, REPORT)):
+            page = runs_page(experiment.experiment_id)
+            addresses["MLflow"] = f"{page}/{run}/artifacts/{store.report_file.name}?{MODE}"
+        found.append(Link("Report", addresses))
+    return found
 
 
 def _is_open(port: int) -> bool:

@@ -28,6 +28,10 @@ def runs_of(store, experiment="one-off", kind=None):
     return [run for run in found if kind in (None, run.data.tags["kind"])]
 
 
+def seconds_of(run):
+    return (run.info.end_time - run.info.start_time) / 1000
+
+
 @pytest.fixture(scope="module")
 def synced(tmp_path_factory):
     folder = tmp_path_factory.mktemp("synced")
@@ -58,13 +62,19 @@ def test_rows_are_parents_and_seeds_are_nested_with_the_same_numbers(synced):
         assert [parent.data.metrics[name] for name in ("full/hr_20", "std/full/hr_20", "runs")] == list(
             summary
         )
+        cost = sum(record.seconds["total"] for record in row.records)
+        assert seconds_of(parent) == pytest.approx(cost, abs=0.002)
         children = [
             run for run in runs_of(store) if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id
         ]
         by_seed = {int(run.data.params["seed"]): run for run in children}
         assert len(children) == 2 and {run.info.status for run in children} == {"FINISHED"}
         for record in row.records:
-            assert record.metrics.items() <= by_seed[record.seed].data.metrics.items()
+            logged = by_seed[record.seed].data.metrics
+            shown = [name for name in record.layout.panels([])[0].metrics if name in record.metrics]
+            assert shown and all(logged[name] == record.metrics[name] for name in shown)
+            assert "full/hr_10" in record.metrics.keys() - logged.keys() and len(logged) < 30
+            assert seconds_of(by_seed[record.seed]) == pytest.approx(record.seconds["total"], abs=0.002)
             curve = client.get_metric_history(by_seed[record.seed].info.run_id, "train/loss_step")
             assert sorted(point.step for point in curve) == list(range(1, record.epochs_run + 1))
     ordered = client.search_runs(
@@ -113,17 +123,47 @@ def test_a_new_seed_updates_its_row_and_a_half_written_run_is_completed(synced, 
     }
     means = {run.info.run_name: run.data.metrics["full/hr_20"] for run in runs_of(moved, kind="row")}
     assert means == {row.model: row.metrics["full/hr_20"].mean for row in read_rows(moved)}
-    (report,) = runs_of(moved, kind="report")
+    (report,) = runs_of(moved, "leaderboard", "report")
     assert [each.path for each in client.list_artifacts(report.info.run_id)] == ["index.html"]
 
 
-def test_search_trials_are_nested_under_their_search(moved):
-    run_without_ray(moved.folder, dataset="demo", model="mf", settings={"epochs": 1}, trials=3, seeds=1)
+def test_every_metric_is_logged_on_request_and_then_kept_up_to_date(synced, moved, monkeypatch, caplog):
+    monkeypatch.setenv("HARNESS_MLFLOW_METRICS", "everything")
+    assert not sync(moved) and "must be table or all" in caplog.text
+    monkeypatch.setenv("HARNESS_MLFLOW_METRICS", "all")
     assert sync(moved)
-    (parent,) = runs_of(moved, "search", "search")
-    assert [run.data.tags["mlflow.parentRunId"] for run in runs_of(moved, "search", "search-trial")] == [
-        parent.info.run_id
-    ] * 3
+    monkeypatch.delenv("HARNESS_MLFLOW_METRICS")
+    run_without_ray(moved.folder, dataset="demo", model="random", seeds=3)
+    assert sync(moved)
+    logged = {run.info.run_name: run.data.metrics for run in runs_of(moved, "leaderboard")}
+    for row in read_rows(moved):
+        assert {name: each.mean for name, each in row.metrics.items()}.items() <= logged[row.model].items()
+
+
+def test_the_leaderboard_holds_each_row_once_even_beside_a_suite_of_its_name(moved):
+    run_without_ray(moved.folder, dataset="demo", model=["random", "popularity"], seeds=2, name="leaderboard")
+    assert sync(moved)
+    names = [run.info.run_name for run in runs_of(moved, "leaderboard", "row")]
+    assert sorted(names) == sorted([ODD_NAME, "popularity", "random"])
+
+
+def test_a_search_holds_its_trials_and_its_latest_choice(moved):
+    run_without_ray(moved.folder, dataset="demo", model="mf", settings={"epochs": 1}, trials=3, seeds=1)
+    (search,) = moved.searches()
+    first = search.selections[-1]
+    for number in (first.number, (first.number + 1) % 3):
+        search.selections.append(first.model_copy(update={"number": number}))
+        moved.write_text(moved.search_folder(search.id) / "search.json", search.model_dump_json())
+        assert sync(moved)
+        (parent,), trials = runs_of(moved, "search", "search"), runs_of(moved, "search", "search-trial")
+        assert [run.data.tags["mlflow.parentRunId"] for run in trials] == [parent.info.run_id] * 3
+        chosen = search.candidates[number]
+        settings = {f"chosen.{key}": str(value) for key, value in chosen.settings.items()}
+        assert settings and settings.items() <= parent.data.params.items()
+        (trial,) = (run for run in trials if run.data.tags["outcome"] == "chosen")
+        assert [trial.data.metrics[f"selected/{name}"] for name in search.objectives] == chosen.values
+        files = MlflowClient(local_uri(moved)).list_artifacts(parent.info.run_id)
+        assert [each.path for each in files] == ["best.yaml"]
 
 
 def test_an_unreachable_server_loses_nothing_and_is_caught_up(moved, tmp_path, monkeypatch, caplog):
