@@ -109,6 +109,22 @@ class Board:
         rows = sorted(self.having(metric), key=lambda row: row.metrics[metric].std or 0)
         return sorted(rows, key=lambda row: round(sign * row.metrics[metric].mean, 12))
 
+    def is_uninformed(self, row: Row) -> bool:
+        return row.first.base_model == self.layout.uninformed_model
+
+    def rivals(self, metric: str) -> list[Row]:
+        """Those of `ranked` that can be the best. A constant or random model is no rival for the fairest."""
+        rows = self.ranked(metric)
+        is_fairness = self.metric(metric).direction == "minimize" and not self.source_of(metric)
+        return [row for row in rows if not (is_fairness and self.is_uninformed(row))] or rows
+
+    def best(self, metric: str) -> list[Row]:
+        """The rivals with the best mean. None where there is no contest."""
+        means = {row: round(row.metrics[metric].mean, 12) for row in self.rivals(metric)}
+        if self.metric(metric).direction is None or len(set(means.values())) < 2:
+            return []
+        return [row for row, mean in means.items() if mean == next(iter(means.values()))]
+
     def sorted_by(self, name: str | type | None) -> "Board":
         if name == "model":
             return replace(self, rows=sorted(self.rows, key=lambda row: row.model))

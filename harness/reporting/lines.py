@@ -25,7 +25,7 @@ def swept_values(board: Board, plot: Plot) -> list[Any]:
 def lines_of(board: Board, plot: Plot) -> dict[str, list[Row]]:
     """One line a model, unless it has two rows at one value: then one for each set of its other settings."""
     lines: dict[str, list[Row]] = {}
-    for rows in group_by(board.rows, lambda row: row.first.model):
+    for rows in group_by(board.rows, lambda row: row.variant.name):
         others = {row: _other_settings(row, plot) for row in rows}
         differing: list[str] = []
         if len({repr(value_of(row, plot)) for row in rows}) < len(rows):
@@ -33,7 +33,7 @@ def lines_of(board: Board, plot: Plot) -> dict[str, list[Row]]:
             differing = [key for key in keys if len({repr(each.get(key)) for each in others.values()}) > 1]
         for row in rows:
             details = ",".join(f"{key}={others[row].get(key)}" for key in differing)
-            lines.setdefault(row.first.model + (details and f"[{details}]"), []).append(row)
+            lines.setdefault(row.variant.name + (details and f"[{details}]"), []).append(row)
     order = [*swept_values(board, plot), None]
     return {
         name: sorted(rows, key=lambda row: order.index(value_of(row, plot))) for name, rows in lines.items()

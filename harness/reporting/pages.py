@@ -1,5 +1,6 @@
 """Fill an HTML template. A user's text stays text."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,4 +14,5 @@ ASSETS = Path(__file__).parent / "assets"
 def render_page(template: str, **content: Any) -> str:
     templates = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined)
     templates.filters["printable"] = printable
+    templates.globals["spans"] = lambda texts: [(text, len(list(same))) for text, same in groupby(texts)]
     return templates.get_template(template).render(**content)

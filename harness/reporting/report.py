@@ -1,22 +1,25 @@
-"""One self-contained HTML page of everything in an output folder, and its figures as PDF."""
+"""One self-contained HTML page of an output folder, and its figures as PDF."""
 
-import io
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.plugins.hashing import digest
-from harness.reporting.boards import Board, make_boards, nothing_stored
+from harness.reporting.boards import Board, Names, make_boards, nothing_stored, select_rows
 from harness.reporting.figures.boards import board_figures
 from harness.reporting.figures.curves import curve_figures
-from harness.reporting.figures.drawing import Drawing, add_heading, as_svg, styled
+from harness.reporting.figures.drawing import WIDTH, Drawing
 from harness.reporting.figures.searches import search_figure
 from harness.reporting.figures.suites import SWEEP_KINDS, suite_figures
 from harness.reporting.figures.trade_offs import trade_off_figures
+from harness.reporting.lengths import inches
 from harness.reporting.methodology import method_paragraph
+from harness.reporting.on_request import with_metrics
 from harness.reporting.pages import render_page
+from harness.reporting.pictures import FILES, Picture, render
 from harness.reporting.stats.comparisons import Evidence
 from harness.reporting.tables.differences import comparison_section
 from harness.reporting.tables.grids import Section
@@ -24,20 +27,11 @@ from harness.reporting.tables.levels import level_section
 from harness.reporting.tables.published import has_published, published_section
 from harness.reporting.tables.standings import board_panels, period_grids, standings
 from harness.reporting.trade_offs import TradeOffs
-from harness.results.rows import read_rows
-from harness.results.store import Store, file_name
+from harness.results.rows import Row, read_rows
+from harness.results.store import Store
+from harness.settings import as_list
 
-FIGURE_FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"
-
-
-@dataclass(frozen=True)
-class Picture:
-    title: str
-    caption: str
-    svg: str
-    """In base 64."""
-    pdf: bytes
-    file: str
+MetricRequest = str | type | None
 
 
 @dataclass(frozen=True)
@@ -48,92 +42,107 @@ class Chapter:
     extras: dict[str, Section] = field(default_factory=dict)
     """More tables, by heading."""
     method: str = ""
-    terms: dict[str, str] = field(default_factory=dict)
-    """What its metrics mean, by title."""
 
 
-def write_report(out: Path | str = "runs") -> Path:
-    """Write `report/index.html` and `report/figures/*.pdf` in the output folder. Returns the page's path."""
-    store = Store(out)
-    records = store.records()
-    if not records:
+def write_report(
+    out: Path | str = "runs",
+    *,
+    dataset: Names = None,
+    protocol: Names = None,
+    model: Names = None,
+    suite: Names = None,
+    x_metric: MetricRequest = None,
+    y_metric: MetricRequest = None,
+    width: str | float | None = None,
+) -> Path:
+    """Write `report/index.html` and `report/figures/*.pdf` in the output folder. Returns the page's path.
+
+    The filters are the leaderboard's. The two metrics replace fairness and accuracy on the figures' axes.
+    """
+    store, figure_width = Store(out), WIDTH if width is None else inches(width)
+    if not (records := store.records()):
         raise InputError(nothing_stored(store))
-    with styled():
-        chapters = _chapters(store)
+    given = {"dataset": dataset, "protocol": protocol, "model": model, "suite": suite}
+    filters = [f"{kind} {name}" for kind, names in given.items() for name in as_list(names)]
+    rows = select_rows(store, **given) if filters else read_rows(store)
+    searches, suites = store.searches(), store.suites()
+    if filters:
+        records = [record for row in rows for record in row.records]
+        keys = {record.key for record in records}
+        searches = [each for each in searches if any(keys & {*choice.keys} for choice in each.selections)]
+    boards = with_metrics(store, make_boards(rows), list(filter(None, (y_metric, x_metric))))
+    swept = {plot.setting for each in suites for plot in each.plots if plot.kind in SWEEP_KINDS}
+    chapters = [_board_chapter(store, board, (y_metric, x_metric), swept, figure_width) for board in boards]
+    chapters += _suite_chapters(store, rows, figure_width)
+    if pictures := render(lambda: filter(None, map(search_figure, searches)), figure_width):
+        chapters.append(Chapter("Searches", pictures))
     page = render_page(
         "report.html",
         chapters=chapters,
+        written=date.today(),
+        filters=filters,
+        width=figure_width,
         trials=len(records),
         failures=[record for record in records if record.failed],
-        skips=[(suite.name, skip) for suite in store.suites() for skip in suite.skipped],
+        skips=[] if filters else [(each.name, skip) for each in suites for skip in each.skipped],
         damaged=sorted(path.relative_to(store.folder) for path in store.damaged),
     )
     try:
         return _save(store, page, [picture for chapter in chapters for picture in chapter.pictures])
     except OSError as error:
-        raise InputError(f"Cannot write the report to {store.folder / 'report'}: {error.strerror}.") from None
+        raise InputError(
+            f"Cannot write the report to {store.report_file.parent}: {error.strerror}."
+        ) from None
 
 
-def _chapters(store: Store) -> list[Chapter]:
-    rows, suites = read_rows(store), store.suites()
-    swept = {plot.setting for suite in suites for plot in suite.plots if plot.kind in SWEEP_KINDS}
-    chapters = [_board_chapter(store, board, swept) for board in make_boards(rows)]
-    for suite in suites:
-        if pictures := _render(suite_figures(store, suite, rows), suite.name):
-            chapters.append(Chapter(f"Figures of the suite {suite.name}", pictures))
-    if pictures := _render(filter(None, map(search_figure, store.searches()))):
-        chapters.append(Chapter("Searches", pictures))
-    return chapters
+def _suite_chapters(store: Store, rows: list[Row], width: float) -> Iterator[Chapter]:
+    for suite in store.suites():
+        if pictures := render(partial(suite_figures, store, suite, rows), width, suite.name):
+            yield Chapter(f"Figures of the suite {suite.name}", pictures)
 
 
-def _board_chapter(store: Store, board: Board, swept: set[str | None]) -> Chapter:
-    extras = {}
+def _board_chapter(
+    store: Store, board: Board, requests: tuple[MetricRequest, ...], swept: set[str | None], width: float
+) -> Chapter:
+    trade_offs = TradeOffs.of(store, board)
+    usual = (board.headline[:1], board.headline[1:])
+    axes = [
+        name for request, own in zip(requests, usual, strict=True) for name in board.resolve(request) or own
+    ]
+
+    def draw() -> Iterator[Drawing]:
+        figures = (trade_off_figures(trade_offs, axes), board_figures(store, board, axes))
+        return chain(*figures, curve_figures(store, board))
+
+    # One point of a sweep over a data setting is drawn with the rest of its sweep.
+    is_point = len(board.rows) == 1 and swept.intersection(board.sample.changed_data_settings)
+    pictures = [] if is_point else render(draw, width, board.title)
+    table = standings(store, board, also=list(filter(None, requests)))
+    return Chapter(board.title, pictures, table, _extras(store, trade_offs), method_paragraph(board))
+
+
+def _extras(store: Store, trade_offs: TradeOffs) -> dict[str, Section]:
+    board, extras = trade_offs.board, {}
     evidence = Evidence(store, board, board.headline)
     if comparisons := [each for metric in board.headline for each in evidence.compare(metric)]:
         extras["Differences from the best"] = comparison_section(board, comparisons, standalone=False)
-    if (trade_offs := TradeOffs.of(store, board)).curves:
+    if trade_offs.curves:
         extras["Accuracy at one level of fairness"] = level_section(store, trade_offs)
     if grids := list(period_grids(board, board_panels(board, [])[0])):
-        extras["Each test period"] = Section(board.title, grids)
+        summary = "The same columns for each test period alone, to show whether a lead holds in all of them."
+        extras["Each test period"] = Section(board.title, grids, summary=summary)
     if has_published(board):
         extras["Published beside measured"] = published_section(board, standalone=False)
-    # One point of a sweep over a data setting is drawn with the rest of its sweep.
-    is_point = len(board.rows) == 1 and swept.intersection(board.sample.changed_data_settings)
-    drawings = (
-        []
-        if is_point
-        else chain(trade_off_figures(trade_offs), board_figures(store, board), curve_figures(store, board))
-    )
-    pictures = _render(drawings, board.title)
-    metrics = [
-        board.metric(name) for panel in board_panels(board, []) for name in board.resolve(panel.metrics)
-    ]
-    terms = {metric.title: metric.explanation for metric in metrics}
-    return Chapter(board.title, pictures, standings(store, board), extras, method_paragraph(board), terms)
-
-
-def _render(drawings: Iterable[Drawing], scope: str = "") -> list[Picture]:
-    pictures = []
-    for number, drawing in enumerate(drawings):
-        svg, pdf = as_svg(drawing.figure), io.BytesIO()
-        drawing.figure.set_layout_engine("none")
-        # A PDF travels without the page, so it says itself what data it shows.
-        parts = [part for part in (scope, drawing.title) if part]
-        page = add_heading(drawing.figure, ": ".join(parts))
-        drawing.figure.savefig(pdf, format="pdf", bbox_inches=page, metadata={"CreationDate": None})
-        words = "-".join(file_name(part).lower() for part in parts)
-        file = f"figures/{words}-{digest([parts, number])[:8]}.pdf"
-        pictures.append(Picture(drawing.title, drawing.caption, svg, pdf.getvalue(), file))
-    return pictures
+    return extras
 
 
 def _save(store: Store, page: str, pictures: list[Picture]) -> Path:
-    folder = store.folder / "report"
-    (folder / "figures").mkdir(parents=True, exist_ok=True)
+    folder = store.report_file.parent / "figures"
+    folder.mkdir(parents=True, exist_ok=True)
     with store.lock("report"):
-        for earlier in (folder / "figures").glob(FIGURE_FILES):
+        for earlier in folder.glob(FILES):
             earlier.unlink()
         for picture in pictures:
             (folder / picture.file).write_bytes(picture.pdf)
-        store.write_text(folder / "index.html", page)
-    return folder / "index.html"
+        store.write_text(store.report_file, page)
+    return store.report_file

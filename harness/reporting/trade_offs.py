@@ -23,7 +23,7 @@ class Curve:
     def point_name(self, row: Row) -> str:
         if self.setting:
             return f"{self.setting}={row.first.settings[self.setting]:g}"
-        return row.model.removeprefix(row.first.model).strip("[]") if len(self.rows) > 1 else ""
+        return row.model.removeprefix(row.variant.name).strip("[]") if len(self.rows) > 1 else ""
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,10 @@ def _curves(plot: Plot, rows: list[Row]) -> list[Curve]:
     if plot.setting:
         lines = lines_of(Board(rows), plot)
         return [Curve(f"{name} by {plot.setting}", line, plot.setting) for name, line in lines.items()]
-    fronts = group_by(rows, lambda row: row.first.model)
+    fronts = group_by(rows, lambda row: row.variant.name)
     return [
         Curve(
-            f"{front[0].first.model}, searched",
+            f"{front[0].variant.name}, searched",
             sorted(front, key=lambda row: on_validation(row, Board(rows).headline[1])),
         )
         for front in fronts

@@ -50,7 +50,7 @@ def dataset_labels(newest: list[Record]) -> list[str]:
 
 def model_variants(versions: dict[Version, Origin], older: Collection[Version], out: Path) -> list[Variant]:
     """For the rows of one table. `older` are those that stand beside newer code."""
-    files = {}
+    files: dict[Version, str] = {}
     for same in group_by(versions, lambda version: version.newest.model):
         names = [" ".join(Path(file).name for file in version.files) for version in same]
         if len(set(names)) < len({version.files for version in same}):

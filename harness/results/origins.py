@@ -36,8 +36,9 @@ class Origins:
             for key in suite.keys:
                 self._suites[key].add(suite.name)
         for search in store.searches():
+            tried = {candidate.number: candidate.settings for candidate in search.candidates}
             for selection in search.selections:
-                settings = search.candidates[selection.number].settings
+                settings = tried.get(selection.number, {})
                 for key in selection.keys:
                     self._tunings[key].append(Tuning(selection.budget, selection.number, settings))
 

@@ -137,7 +137,7 @@ def _requests(
             varied,
             ReadSettings.parse(assigned.reading, "the data"),
             method.task.preparation.SETTINGS.parse(assigned.task, "the data"),
-            parent and (parent.root or parent),
+            (parent.root or parent) if parent else None,
         )
 
     for line in lines:

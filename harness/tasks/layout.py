@@ -1,6 +1,7 @@
 """What a task wants its tables to show and to say."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +13,20 @@ class Panel(NamedTuple):
     caption: str
     scope: str
     """What its headers leave out."""
-    metrics: list[str]
+    accuracy: list[str]
+    fairness: list[str]
+    chosen: Sequence[str] = ()
+    """The metrics that the user asked for."""
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """What each metric measures."""
+        kinds = {"Accuracy": self.accuracy, "Fairness": self.fairness, "": self.chosen}
+        return {metric: kind for kind, metrics in kinds.items() for metric in metrics}
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.groups)
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,8 @@ class Layout(ABC):
     settings: dict[str, Any]
     accuracy_metric: str
     fairness_metric: str | None
+    uninformed_model: ClassVar[str]
+    """It is fair only because it knows nothing."""
     with_stability: ClassVar[tuple[str, ...]] = ()
     """The metrics whose deviations across runs are compared too."""
 

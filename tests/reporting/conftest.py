@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from harness.data.generator import generate_log
 from harness.methods.requests import find_method
@@ -17,6 +18,16 @@ from harness.trials.trial import Trial
 from support import ranking_data, rating_data, run, small_data
 
 SHORT = {"epochs": 4, "eval_every": 2}
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+PATIENCE = 120_000
+"""Milliseconds."""
 
 
 def new_store(folder):
@@ -157,3 +168,34 @@ def odd_names():
         '_é模型 "γ", (x)',
         "(a)",
     ]
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open an address. Requests to anywhere outside `home` are aborted, and listed in `visit.outside`."""
+    page = browser.new_page(viewport={"width": 2000, "height": 900})
+    page.set_default_timeout(PATIENCE)
+
+    def visit(address, home):
+        def allow_home(route):
+            if route.request.url.startswith(home):
+                route.continue_()
+            else:
+                visit.outside.append(route.request.url)
+                route.abort()
+
+        page.route("**/*", allow_home)
+        page.goto(address)
+        return page
+
+    visit.outside, visit.errors = [], []
+    page.on("console", lambda message: message.type == "error" and visit.errors.append(message.text))
+    page.on("pageerror", lambda error: visit.errors.append(str(error)))
+    yield visit
+    page.close()

@@ -1,60 +1,20 @@
-"""The report and MLflow's UI in Chromium, against the numbers of `harness leaderboard`."""
+"""The report in Chromium, against the numbers of `harness leaderboard`."""
 
+import base64
 import json
+import re
 import shutil
-import signal
-import socket
-import subprocess
-import sys
+from datetime import date
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from harness.reporting.report import write_report
-from support import hear_ctrl_c
-
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-PATIENCE = 120_000
-"""Milliseconds."""
 
 
 @pytest.fixture(scope="module")
-def browser(program):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open an address. Requests to anywhere outside `home` are aborted, and listed in `visit.outside`."""
-    page = browser.new_page(viewport={"width": 2000, "height": 900})
-    page.set_default_timeout(PATIENCE)
-
-    def visit(address, home):
-        def allow_home(route):
-            if route.request.url.startswith(home):
-                route.continue_()
-            else:
-                visit.outside.append(route.request.url)
-                route.abort()
-
-        page.route("**/*", allow_home)
-        page.goto(address)
-        return page
-
-    visit.outside, visit.errors = [], []
-    page.on("console", lambda message: message.type == "error" and visit.errors.append(message.text))
-    page.on("pageerror", lambda error: visit.errors.append(str(error)))
-    yield visit
-    page.close()
+def report(studied):
+    return write_report(studied.folder)
 
 
 def leaderboard(cli, folder, sort):
@@ -63,22 +23,29 @@ def leaderboard(cli, folder, sort):
     return {entry["model"]: entry["metrics"][sort] for entry in entries if entry["dataset"] == "test"}
 
 
-def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, visit, cli):
-    path = write_report(studied.folder)
-    page = visit(path.as_uri(), path.as_uri())
+def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, report, visit, cli):
+    page = visit(report.as_uri(), report.as_uri())
     table = page.locator("#part-1 .standings table")
+    assert table.locator("[aria-sort] button").inner_text() == "NDCG@20↑"
+    assert table.locator(".groups th").all_inner_texts() == ["Accuracy", "Fairness", ""]
+    assert all(table.locator(".headers small").all_inner_texts())
+    assert abs(date.fromisoformat(page.inner_text("time")) - date.today()).days <= 1
     orders = []
     for header, place, metric in (("HR@20↑", 1, "sampled/hr_20"), ("rND↓", 5, "sampled/rnd")):
         expected = leaderboard(cli, studied.folder, metric)
         table.get_by_role("button", name=header).click()
         shown = [row.split("\t") for row in table.locator("tbody tr").all_inner_texts()]
-        assert [cells[0] for cells in shown] == list(expected)
+        assert [cells[0].rstrip("†") for cells in shown] == list(expected)
         for cells, summary in zip(shown, expected.values(), strict=True):
             deviation = "" if summary["std"] is None else f" ±{summary['std']:.4f}"
             assert cells[place].rstrip("*?") == f"{summary['mean']:.4f}{deviation}"
         orders.append(list(expected))
     table.get_by_role("button", name="rND↓").click()
-    assert table.locator("tbody th").all_inner_texts() == orders[1][::-1] != orders[1]
+    assert (
+        [name.rstrip("†") for name in table.locator("tbody th").all_inner_texts()]
+        == orders[1][::-1]
+        != orders[1]
+    )
 
     text = page.inner_text("body")
     parts = ["Accuracy against fairness", "by item group", "Spread across runs", "sampled and full ranking"]
@@ -91,8 +58,11 @@ def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, visit, cli
     ]
     parts += ["three cut-offs", "Search of gcn", "diverged: loss is <nan>", "too few T2H items", "torch 2."]
     assert [part for part in parts if part not in text] == []
-    pdfs = [path.parent / link.get_attribute("href") for link in page.get_by_role("link", name="PDF").all()]
-    assert sorted(pdfs) == sorted(path.parent.glob("figures/*"))
+    pdfs = [
+        report.parent / "figures" / link.get_attribute("download")
+        for link in page.locator("a[download]").all()
+    ]
+    assert sorted(pdfs) == sorted(report.parent.glob("figures/*"))
     assert all(pdf.read_bytes().startswith(b"%PDF") for pdf in pdfs)
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == len(pdfs)
     assert visit.outside == visit.errors == []
@@ -110,37 +80,34 @@ def test_odd_names_stay_text_in_the_report(store, add, odd_names, visit):
     assert visit.outside == visit.errors == []
 
 
-@pytest.fixture
-def mlflow_ui(browser, store, add, monkeypatch):
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    add("popularity"), add("ease"), add("gcn", seeds=[0, 1])
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        port = unused.getsockname()[1]
-    command = shutil.which("harness", path=Path(sys.executable).parent)
-    arguments = [command, "ui", "--out", store.folder, "--port", str(port)]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as server:
-        try:
-            assert f"http://127.0.0.1:{port}" in server.stdout.readline()
-            yield f"http://127.0.0.1:{port}/", next(line for line in server.stdout if "#" in line).strip()
-        finally:
-            server.send_signal(signal.SIGINT)
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_report_is_readable(report, visit, width):
+    page = visit("about:blank", report.as_uri())
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(report.as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    table = page.locator("#part-1 .standings .scroll").first
+    hidden = table.evaluate("box => { box.scrollLeft = 9999; return box.scrollLeft; }")
+    assert bool(hidden) == (width == 390)
+    for name in table.locator("tbody th").all():
+        assert 0 <= name.bounding_box()["x"] < 30 and name.bounding_box()["width"] < width / 2
+    for source, shown in page.evaluate("[...document.images].map(image => [image.currentSrc, image.width])"):
+        svg = base64.b64decode(source.partition(",")[2]).decode()
+        smallest = min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg)))
+        assert smallest * shown / float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1]) >= 10
 
 
-def test_mlflow_sorts_into_the_leaderboard(mlflow_ui, store, visit, cli):
-    address, link = mlflow_ui
-    page = visit(link, address)
+def test_a_copy_of_the_page_alone_has_its_pdfs_and_works_in_a_sandbox(report, visit, tmp_path):
+    alone = Path(shutil.copy(report, tmp_path))
+    page = visit(alone.as_uri(), alone.as_uri())
+    with page.expect_download() as download:
+        page.get_by_role("link", name="PDF").first.click()
+    original = report.parent / "figures" / download.value.suggested_filename
+    assert download.value.path().read_bytes() == original.read_bytes()
 
-    def cell(place, column):
-        return page.locator(f'.ag-row[row-index="{place}"] .ag-cell[col-id*="{column}"]')
-
-    def expect_order(metric):
-        for place, (model, summary) in enumerate(leaderboard(cli, store.folder, metric).items()):
-            expect(cell(place, "Run Name").get_by_role("link")).to_have_text(model, timeout=PATIENCE)
-            assert float(cell(place, f"`{metric}`").inner_text()) == pytest.approx(summary["mean"], abs=5e-4)
-
-    expect_order("sampled/ndcg_20")
-    page.get_by_role("button", name="Sort:").click()
-    page.get_by_test_id("sort-select-sampled/hr_20").click()
-    expect_order("sampled/hr_20")
-    assert visit.outside == []
+    page.set_content('<iframe sandbox="allow-scripts" width="900" height="600"></iframe>')
+    page.locator("iframe").evaluate("(frame, html) => { frame.srcdoc = html; }", report.read_text())
+    frame = page.frame_locator("iframe")
+    frame.locator("nav a").last.click()
+    assert 0 <= frame.locator("#failures").evaluate("part => part.getBoundingClientRect().top") < 600
+    assert f"figures/{original.name}" in frame.locator("figcaption").first.inner_text()

@@ -1,5 +1,11 @@
 """Folders with little in them still give a report. test_browser.py reads a full one."""
 
+import re
+import shutil
+
+import pypdfium2
+import pytest
+
 from harness.data.log import Log
 from harness.reporting.report import write_report
 from support import ranking_data, run, small_log
@@ -43,3 +49,17 @@ def test_writing_again_gives_the_same_files_and_keeps_the_users_own(store, add):
     before = {path: path.read_bytes() for path in folder.rglob("*.*")}
     write_report(store.folder)
     assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+
+def test_filters_axes_and_width(real, cli, tmp_path):
+    folder = shutil.copytree(real.folder, tmp_path / "runs")
+    filters = {"protocol": "paper", "model": ["ease", "popularity"]}
+    path = write_report(folder, **filters, x_metric="gini_20", y_metric="mrr_20", width="84mm")
+    page = path.read_text()
+    assert re.findall(r'<th scope="row">(\w+)', page)[:3] == ["ease", "popularity", "popularity"]
+    assert "for only protocol paper, model ease" in page and "MRR@20↑" in page and "rating task" not in page
+    (figure,) = path.parent.glob("figures/*mrr-20-against*")
+    drawn = pypdfium2.PdfDocument(figure)[0]
+    assert drawn.get_width() == pytest.approx(84 / 25.4 * 72, abs=1)
+    assert all(name in drawn.get_textpage().get_text_range() for name in ("MRR@20", "Gini@20"))
+    assert "3 to 20 inches" in cli("report", "--out", folder, "--width", "wide", exits=2)

@@ -53,10 +53,13 @@ class Evidence:
     ) -> list[Comparison]:
         """One Holm family: `rows` (all by default) against one row (the best by default)."""
         samples = self.samples.get(metric, {})
-        reference = against or next(iter(self.board.ranked(metric)), None)
+        rivals = self.board.rivals(metric)
+        reference = against or next(iter(rivals), None)
         if reference is None or reference not in samples:
             return []
-        others = [row for row in (samples if rows is None else rows) if row in samples and row != reference]
+        if rows is None:
+            rows = [row for row in samples if against or row in rivals]
+        others = [row for row in rows if row in samples and row != reference]
         direction = self.board.metric(metric).direction
         found = differences(samples[reference], [samples[row] for row in others], picked=against is None)
         return [
@@ -73,7 +76,7 @@ class Evidence:
 
     def marks(self, metric: str) -> dict[Row, str]:
         """The best row with all that cannot be told from it, and the rows that lack the runs to say."""
-        ranked = self.board.ranked(metric)
+        ranked = self.board.rivals(metric)
         if self.board.metric(metric).direction is None or not ranked or has_one_seed(ranked[0], metric):
             return {}
         tested = self.compare(metric, rows=[row for row in ranked if not has_one_seed(row, metric)])

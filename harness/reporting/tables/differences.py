@@ -14,6 +14,12 @@ from harness.results.versions import group_by
 from harness.tasks.base import split_scope
 
 SMALLEST_SHOWN_P = 0.0001
+COLUMNS = {
+    "Difference": "Of the two means.",
+    "95% interval": "Allows for other users and other seeds.",
+    "Holm p": "Corrected for the number of rows. Under 0.05 is significant.",
+    "Verdict": "Unclear means that the two cannot be told apart.",
+}
 
 
 def compare_boards(
@@ -81,10 +87,13 @@ def comparison_section(board: Board, comparisons: Sequence[Comparison], standalo
             "A ratio under 1 is more stable. With five runs its interval spans a factor of about ten."
         )
     compared = {row for each in comparisons for row in (each.row, each.against)}
-    if left_out := [row for row in board.rows if row not in compared]:
+    rivals = {row for family in families for row in board.rivals(family[0].metric)}
+    aside = set(board.having(*(family[0].metric for family in families))) - rivals
+    if left_out := [row for row in board.rows if row not in compared | aside]:
         notes.append(f"Not compared, for want of values by user: {names(left_out)}.")
+    notes += [*board.layout.notes(), *run_notes(board)] if standalone else []
     return Section(
-        board.title, grids, [*notes, *board.layout.notes(), *run_notes(board)] if standalone else notes
+        board.title, grids, notes, "How far each row is from the best, and whether chance explains it."
     )
 
 
@@ -101,7 +110,7 @@ def _difference_grid(board: Board, family: list[Comparison]) -> Grid:
         ]
         lines.append((each.row.model, cells))
     caption = f"{board.header(family[0].metric, board.scope)}: each model minus {family[0].against.model}"
-    return Grid(caption, ["Difference", "95% interval", "Holm p", "Verdict"], lines)
+    return Grid(caption, list(COLUMNS), lines, explanations=list(COLUMNS.values()))
 
 
 def _stability_grid(board: Board, family: list[Comparison]) -> Grid:
@@ -113,4 +122,6 @@ def _stability_grid(board: Board, family: list[Comparison]) -> Grid:
             lines.append((each.row.model, cells))
     metric = board.header(family[0].metric, board.scope)
     caption = f"Stability of {metric}: each model's deviation over that of {family[0].against.model}"
-    return Grid(caption, ["Ratio↓", "95% interval"], lines)
+    return Grid(
+        caption, ["Ratio↓", "95% interval"], lines, explanations=["Under 1 is more stable.", "Of the ratio."]
+    )

@@ -24,10 +24,10 @@ def level_section(store: Store, trade_offs: TradeOffs) -> Section:
         for curve, row in reached:
             point, validated = curve.point_name(row), on_validation(row, fairness)
             cells = [
-                summary_cell(row.metrics[accuracy], marks.get(row, "")),
+                summary_cell(row.metrics[accuracy], marks.get(row, ""), row in evidence.board.best(accuracy)),
                 summary_cell(row.metrics[fairness]),
             ]
-            label = f"{row.first.model}[{point}]" if point else row.model
+            label = f"{row.variant.name}[{point}]" if point else row.model
             lines.append((label, [*cells, Cell(f"{validated:.4f}", value=validated)]))
         headers = [board.header(accuracy, board.scope), board.header(fairness, board.scope), "On validation"]
         grids = [
@@ -35,6 +35,10 @@ def level_section(store: Store, trade_offs: TradeOffs) -> Section:
                 f"Each method's most accurate setting with {title} at most {trade_offs.level:g}",
                 headers,
                 lines,
+                explanations=[
+                    *(board.metric(name).explanation for name in board.headline),
+                    f"{title} there.",
+                ],
             )
         ]
         notes = [
@@ -43,7 +47,12 @@ def level_section(store: Store, trade_offs: TradeOffs) -> Section:
         ]
     if missed := [curve.name for curve, row in choices if not row]:
         notes.append(f"{title} is above {trade_offs.level:g} on validation for: {'; '.join(missed)}.")
-    return Section(f"{board.title}, at one level of fairness", grids, notes)
+    return Section(
+        f"{board.title}, at one level of fairness",
+        grids,
+        notes,
+        "Which method is the most accurate when all must be equally fair.",
+    )
 
 
 def level_frame(found: list[TradeOffs]) -> pd.DataFrame:

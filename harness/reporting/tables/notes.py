@@ -1,9 +1,11 @@
 """What a reader must know before trusting a board."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harness.reporting.boards import Board
 from harness.reporting.stats.comparisons import Evidence
+from harness.reporting.tables.grids import CAP_MARK
+from harness.results.labels import settings_text
 from harness.results.rows import Row
 from harness.results.versions import group_by
 
@@ -43,6 +45,25 @@ def run_notes(board: Board) -> list[str]:
             cause = cause if len(cause) <= LONGEST_CAUSE else cause[:LONGEST_CAUSE] + " ..."
             notes.append(f"Failed: {row.model}, seed{'s' * (len(records) > 1)} {seeds}: {cause}")
     return notes
+
+
+def cap_notes(rows: Sequence[Row]) -> list[str]:
+    if not any(row.runs_at_epoch_cap for row in rows):
+        return []
+    return [f"{CAP_MARK} its best epoch was its last in at least one run, so more epochs may help."]
+
+
+def settings_notes(rows: Sequence[Row]) -> list[str]:
+    """Each row's changes from its defaults, unless its label says them all."""
+    texts = {row: settings_text(row.settings) for row in rows}
+    for row in rows:
+        if row.variant.name != row.first.model:
+            texts[row].insert(0, f"model={row.first.model}")
+    untold = [row for row in rows if not all(text in row.model for text in texts[row])]
+    return [
+        f"Settings of {names(same)}: {', '.join(texts[same[0]])}."
+        for same in group_by(untold, lambda row: tuple(texts[row]))
+    ]
 
 
 def budget_note(board: Board) -> str:

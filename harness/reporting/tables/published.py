@@ -135,7 +135,12 @@ def published_section(board: Board, standalone: bool = True) -> Section:
             notes.append(f"Settings changed here for {label}: {', '.join(row.first.changed_settings)}.")
     if standalone:
         notes += [*board.layout.notes(), *run_notes(board)]
-    return Section(f"{board.title}: measured beside {paper.name}'s published figures", grids, notes)
+    return Section(
+        f"{board.title}: measured beside {paper.name}'s published figures",
+        grids,
+        notes,
+        "The paper's own figures stand beside ours. The protocols differ, as the notes say.",
+    )
 
 
 def _figures(board: Board) -> dict[str, dict[str, Any]]:
@@ -150,7 +155,7 @@ def _pairs(board: Board) -> list[tuple[str, Row | None, dict[str, Any]]]:
     pairs: list[tuple[str, Row | None, dict[str, Any]]] = []
     for model, figures in _figures(board).items():
         rows = [row for row in board.rows if PUBLISHED_NAMES.get(row.first.model, row.first.model) == model]
-        plain = [row for row in rows if _is_plain(row)]
+        plain = [row for row in rows if _is_plain(row, rows)]
         pairs += [(row.model, row, figures) for row in plain]
         if not plain:
             pairs.append((model, None, figures))
@@ -158,8 +163,11 @@ def _pairs(board: Board) -> list[tuple[str, Row | None, dict[str, Any]]]:
     return pairs + [(row.model, row, {}) for row in board.rows if row.first.model in REFERENCE_MODELS]
 
 
-def _is_plain(row: Row) -> bool:
-    return bool(row.search_trials) or row.model in (row.first.model, f"{row.first.model}[repeat=identical]")
+def _is_plain(row: Row, rows: list[Row]) -> bool:
+    """Whether every row of its model shares the settings that the user changed."""
+    changes = [(key, value) for key, value in row.variant.changes.items() if key in row.first.settings]
+    same = [other for other in rows if other.first.model == row.first.model]
+    return all(other.first.settings.get(key) == value for other in same for key, value in changes)
 
 
 def _cited_cell(figures: dict[str, Any], column: str) -> Cell:

@@ -5,14 +5,22 @@ from collections.abc import Iterator, Sequence
 from harness.reporting.boards import Board, Requests
 from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, Evidence, has_one_seed
 from harness.reporting.stats.nulls import SHUFFLES, Null, read_nulls
-from harness.reporting.tables.grids import Cell, Grid, Section, count_cell, summary_cell
-from harness.reporting.tables.notes import names, reference_notes, run_notes
+from harness.reporting.summary import summarise
+from harness.reporting.tables.grids import CAP_MARK, Cell, Grid, Section, count_cell, summary_cell
+from harness.reporting.tables.notes import cap_notes, names, reference_notes, run_notes, settings_notes
 from harness.results.rows import Row
 from harness.results.store import Store
+from harness.settings import as_list
 from harness.tasks.base import BEST
 from harness.tasks.layout import Panel
 
 Marks = dict[str, dict[Row, str]]
+COUNTS = {"Runs": "Runs behind the means.", "Failed": "Runs left out."}
+NULL_COLUMNS = [
+    "The gap on the test.",
+    "95% of the gaps with shuffled groups.",
+    "Under 0.05 is beyond chance.",
+]
 
 
 def standings(
@@ -21,25 +29,29 @@ def standings(
     metric: Requests = None,
     sort: str | type | None = None,
     by_period: bool = False,
+    also: Requests = None,
 ) -> Section:
-    """The board's usual columns, or those of `metric`. The column that it is sorted by is always shown."""
+    """The board's usual columns, or those of `metric`. Those of `sort` and `also` are always shown."""
     panels = board_panels(board, board.resolve(metric))
     shown = [column for panel in panels for column in panel.metrics]
-    extra = [column for column in board.resolve(sort) if column not in shown]
-    panels[0].metrics.extend(extra)
+    extra = [column for column in board.resolve([*as_list(sort), *as_list(also)]) if column not in shown]
+    panels[0] = panels[0]._replace(chosen=[*panels[0].chosen, *extra])
     shown += extra
-    evidence = Evidence(store, board, [*shown, board.sample.accuracy_metric])
+    evidence = Evidence(store, board, [*shown, *board.headline])
     marks = {column: evidence.marks(column) for column in shown}
     nulls = {name: by_row for name, by_row in read_nulls(store, board, shown).items() if by_row}
-    grids = [_grid(board, panel, marks) for panel in panels]
+    order = board.resolve(sort or board.sample.accuracy_metric)
+    grids = [_grid(board, panel, marks, order) for panel in panels]
     grids += [_null_grid(board, name, by_row) for name, by_row in nulls.items()]
     grids += period_grids(board, panels[0]) if by_period else []
     notes = [
         *mark_notes(evidence, marks),
+        *cap_notes(board.rows),
         *reference_notes(evidence),
         *_column_notes(board, shown, bool(nulls)),
     ]
-    return Section(board.title, grids, [*notes, *board.layout.notes(), *run_notes(board)])
+    notes += [*board.layout.notes(), *run_notes(board)]
+    return Section(board.title, grids, notes, summarise(evidence), settings_notes(board.rows))
 
 
 def board_panels(board: Board, chosen: list[str]) -> list[Panel]:
@@ -47,16 +59,24 @@ def board_panels(board: Board, chosen: list[str]) -> list[Panel]:
     return board.layout.panels(chosen, is_partial)
 
 
-def _grid(board: Board, panel: Panel, marks: Marks) -> Grid:
-    lines = []
+def _grid(board: Board, panel: Panel, marks: Marks, order: list[str]) -> Grid:
+    lines, best = [], {column: board.best(column) for column in panel.metrics}
     for row in board.rows:
         cells = [
-            summary_cell(row.metrics.get(column), marks[column].get(row, "")) for column in panel.metrics
+            summary_cell(row.metrics.get(column), marks[column].get(row, ""), row in best[column])
+            for column in panel.metrics
         ]
         runs = _qualified(board, row) if panel.scope == BEST else len(row.finished)
         lines.append((row.model, [*cells, count_cell(runs), count_cell(len(row.failed))]))
-    headers = [board.header(column, panel.scope) for column in panel.metrics]
-    return Grid(panel.caption, [*headers, "Runs", "Failed"], lines)
+    return Grid(
+        panel.caption,
+        [*(board.header(column, panel.scope) for column in panel.metrics), *COUNTS],
+        lines,
+        groups=[*panel.groups.values(), *[""] * len(COUNTS)],
+        explanations=[*_explanations(board, panel), *COUNTS.values()],
+        sorted_by=next((place for place, column in enumerate(panel.metrics) if column in order), None),
+        marks={row.model: CAP_MARK for row in board.rows if row.runs_at_epoch_cap},
+    )
 
 
 def _null_grid(board: Board, name: str, nulls: dict[Row, Null]) -> Grid:
@@ -68,7 +88,12 @@ def _null_grid(board: Board, name: str, nulls: dict[Row, Null]) -> Grid:
             Cell(f"{null.low:.4f} to {null.high:.4f}", value=null.high),
         ]
         lines.append((row.model, [*cells, Cell(f"{null.p_value:.3f}", value=null.p_value)]))
-    return Grid(f"{board.title_of(name, board.scope)} against chance", ["Measured", "By chance", "p"], lines)
+    return Grid(
+        f"{board.title_of(name, board.scope)} against chance",
+        ["Measured", "By chance", "p"],
+        lines,
+        explanations=NULL_COLUMNS,
+    )
 
 
 def period_grids(board: Board, panel: Panel) -> Iterator[Grid]:
@@ -81,7 +106,12 @@ def period_grids(board: Board, panel: Panel) -> Iterator[Grid]:
         ]
         dates = f"{facts['first_time'][:10]} to {facts['last_time'][:10]}"
         caption = f"Test period {number + 1}: {dates}, {facts['evaluated_users']:,} users"
-        yield Grid(caption, [board.header(column, panel.scope) for column in panel.metrics], lines)
+        headers = [board.header(column, panel.scope) for column in panel.metrics]
+        yield Grid(caption, headers, lines, list(panel.groups.values()), _explanations(board, panel))
+
+
+def _explanations(board: Board, panel: Panel) -> list[str]:
+    return [board.metric(column).explanation for column in panel.metrics]
 
 
 def _qualified(board: Board, row: Row) -> int:
@@ -96,6 +126,8 @@ def mark_notes(evidence: Evidence, marks: Marks) -> list[str]:
         notes.append(f"{TOP_MARK} the best, and all that cannot be told from it (paired, Holm, 5%).")
     if UNSURE_MARK in used:
         notes.append(f"{UNSURE_MARK} behind the best, but with too few runs to be sure.")
+    if aside := {row: None for name in marks for row in board.having(name) if row not in board.rivals(name)}:
+        notes.append(f"No rival for the fairest, as it knows nothing of the users: {names(aside)}.")
     rows = board.having(metric)
     if single := [row for row in rows if has_one_seed(row, metric)]:
         notes.append(f"One run is too few for a deviation or a test: {names(single, board)}.")

@@ -12,6 +12,8 @@ MOST_USER_COLUMNS = 4
 
 
 class RankingLayout(Layout):
+    uninformed_model = "random"
+
     @property
     def title(self) -> str:
         return f"{self.protocol} protocol"
@@ -29,15 +31,15 @@ class RankingLayout(Layout):
         periods = self.settings.get("folds", 1)
         caption = CANDIDATES[self.scope] + f", over {periods} test periods" * (periods > 1)
         if chosen:
-            return [Panel(caption, self.scope, chosen)]
-        panels = [Panel(caption, self.scope, self._columns(self.scope))]
+            return [Panel(caption, self.scope, [], [], chosen)]
+        panels = [Panel(caption, self.scope, *self._columns(self.scope))]
         if is_partial and self.scope != FULL:
-            panels.append(Panel(CANDIDATES[FULL], FULL, self._columns(FULL)))
+            panels.append(Panel(CANDIDATES[FULL], FULL, *self._columns(FULL)))
         if users := self.user_groups:
             groups = self.facts["measured_user_groups"][:MOST_USER_COLUMNS]
-            names = [*(f"ndcg_20_users_{users.labels[group]}" for group in groups), "user_gap_ndcg_20"]
+            names = [f"{self.scope}ndcg_20_users_{users.labels[group]}" for group in groups]
             caption = f"By user group ({self.settings['user_groups']})"
-            panels.append(Panel(caption, self.scope, [self.scope + name for name in names]))
+            panels.append(Panel(caption, self.scope, names, [f"{self.scope}user_gap_ndcg_20"]))
         return panels
 
     def notes(self) -> list[str]:
@@ -124,12 +126,13 @@ class RankingLayout(Layout):
         signed = [f"gap_20_{groups.labels[str(groups.protected)]}"] if groups and is_measured else []
         return ["demand_gap_20", *signed]
 
-    def _columns(self, scope: str) -> list[str]:
-        names = ["hr_20", "ndcg_20", *self._demand_metrics]
+    def _columns(self, scope: str) -> tuple[list[str], list[str]]:
+        """Of accuracy and of fairness."""
+        accuracy, fairness = ["hr_20", "ndcg_20"], self._demand_metrics
         if self._is_by_catalogue:
             has_demand = "periods" in self.facts
-            names = ["hr_20", "ndcg_20", "prec_20", "rhr", "rnd", *self._demand_metrics[1:] * has_demand]
-        return [scope + name for name in names]
+            accuracy, fairness = [*accuracy, "prec_20"], ["rhr", "rnd", *fairness[1:] * has_demand]
+        return [scope + name for name in accuracy], [scope + name for name in fairness]
 
     def _split(self) -> str:
         if self.facts.get("ready_made"):

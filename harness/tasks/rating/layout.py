@@ -3,10 +3,11 @@
 from harness.tasks.base import BEST, SWING
 from harness.tasks.layout import Layout, Panel, counted
 
-COLUMNS = ("accuracy", "auroc", "eo_gap")
+ACCURACY = ["accuracy", "auroc"]
 
 
 class RatingLayout(Layout):
+    uninformed_model = "majority"
     with_stability = ("eo_gap",)
 
     @property
@@ -23,10 +24,15 @@ class RatingLayout(Layout):
 
     def panels(self, chosen: list[str], is_partial: bool = False) -> list[Panel]:
         if chosen:
-            return [Panel("Final epoch, unless a column says best", "", chosen)]
+            return [Panel("Final epoch, unless a column says best", "", [], [], chosen)]
         return [
-            Panel("Final epoch", "", [*COLUMNS, f"{SWING}eo_gap"]),
-            Panel("Best epoch, chosen on validation", BEST, [BEST + name for name in COLUMNS]),
+            Panel("Final epoch", "", ACCURACY, ["eo_gap", f"{SWING}eo_gap"]),
+            Panel(
+                "Best epoch, chosen on validation",
+                BEST,
+                [BEST + name for name in ACCURACY],
+                [f"{BEST}eo_gap"],
+            ),
         ]
 
     def notes(self) -> list[str]:
