@@ -8,26 +8,35 @@ import sys
 import typer
 
 from harness.cli import audit, bundle, data, reporting, run, tools
+from harness.cli.help import Group, add_command
 from harness.errors import InputError
 from harness.execution.full_disk import explaining_full_disk
 
 app = typer.Typer(
     help="A benchmark for fair graph learning.",
     no_args_is_help=True,
+    cls=Group,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(run.run)
-app.command()(run.search)
-app.command()(reporting.leaderboard)
-app.command()(reporting.report)
-app.command()(bundle.bundle)
-app.command()(tools.ui)
-app.command()(tools.sync)
-app.command()(audit.audit)
-app.command()(tools.check)
-app.command("list")(tools.list_choices)
-app.add_typer(data.app, name="data")
+add_command(app, run.run, "run --dataset demo --model gcn --model popularity")
+add_command(app, run.search, "search --dataset demo --model gcn+fair --trials 20")
+add_command(app, reporting.leaderboard, "leaderboard --against popularity")
+add_command(app, reporting.report, "report --dataset demo --width 3.3in")
+add_command(app, bundle.bundle, "bundle --to bundle.zip")
+add_command(app, tools.ui, "ui --port 5001")
+add_command(app, tools.sync, "sync --out runs")
+add_command(app, audit.audit, "audit --dataset log.csv --lists lists.csv --protocol none")
+add_command(app, tools.check, "check my_model.py:MyModel")
+add_command(app, tools.list_choices, "list fairdge")
+
+data_app = typer.Typer(
+    help="Look at a data set, export its split, or download it.", no_args_is_help=True, cls=Group
+)
+add_command(data_app, data.show, "data show log.csv")
+add_command(data_app, data.export, "data export demo --to split")
+add_command(data_app, data.fetch, "data fetch ml-100k")
+app.add_typer(data_app, name="data")
 
 
 def main() -> None:

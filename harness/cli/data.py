@@ -22,11 +22,9 @@ from harness.cli.options import (
 from harness.errors import InputError
 from harness.text import printable
 
-app = typer.Typer(help="Look at a data set, export its split, or download it.", no_args_is_help=True)
 Source = Annotated[str, typer.Argument(metavar="NAME|PATH", help="A named data set, a file or a folder.")]
 
 
-@app.command()
 def show(
     source: Source,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -73,7 +71,6 @@ def show(
         console.print(f"\nIt cannot be split: {facts['not_split_because']}")
 
 
-@app.command()
 def export(
     source: Source,
     to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
@@ -94,7 +91,6 @@ def export(
     print(*export_split(source, to, protocol=protocol, settings=values), sep="\n")
 
 
-@app.command()
 def fetch(name: Annotated[str, typer.Argument(metavar="NAME", help="A named data set.")]) -> None:
     """Download a named data set unless it is here already, and print the paths of its files."""
     from harness.data.named import downloads

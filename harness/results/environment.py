@@ -12,7 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-PACKAGES = ("harness", "torch", "torch-geometric", "numpy", "pandas", "scipy", "ray", "optuna", "mlflow")
+DISTRIBUTION = "fair-graph-harness"
+PACKAGES = ("torch", "torch-geometric", "numpy", "pandas", "scipy", "ray", "optuna", "mlflow")
 
 
 @cache
@@ -22,7 +23,7 @@ def environment() -> Mapping[str, Any]:
         "system": platform.platform(),
         "processor": _processor(),
         "cores": os.cpu_count(),
-        "packages": {name: version(name) for name in PACKAGES},
+        "packages": {"harness": version(DISTRIBUTION)} | {name: version(name) for name in PACKAGES},
     }
 
 

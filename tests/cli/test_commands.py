@@ -152,3 +152,10 @@ def test_in_process_has_print_and_a_debugger_and_starts_no_ray(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "ray is loaded: False" in done.stdout and "(Pdb) 1500" in done.stdout
+
+
+def test_help_has_an_example_for_each_command_and_no_value_after_a_flag():
+    commands = [[each.name] for each in app.registered_commands] + [["data", "show"], ["data", "export"]]
+    for words in commands:
+        text = CliRunner().invoke(app, [*words, "--help"]).stdout
+        assert f"Example: harness {' '.join(words)}" in text and "<bool>" not in text

@@ -5,7 +5,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from harness.cli.data import app
+from harness.cli.app import data_app as app
 from harness.errors import InputError
 
 
@@ -73,7 +73,8 @@ def test_fetch_prints_the_path_of_a_set_that_is_here(tmp_path, monkeypatch):
 
 def test_show_marks_generated_data_and_imports_no_training_library():
     script = (
-        "import sys; from harness.cli.data import app; app(['show', 'demo'], standalone_mode=False);"
+        "import sys; from harness.cli.app import data_app as app; app(['show', 'demo'], "
+        "standalone_mode=False);"
         "assert not {'torch', 'ray', 'mlflow'} & set(sys.modules)"
     )
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

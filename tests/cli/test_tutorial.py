@@ -1,0 +1,20 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from support import ROOT
+
+
+def test_the_tutorial_runs_as_written(tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["sh", "-ec", "\n".join(blocks)], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Search budget: 3 trials for each model" in done.stdout
+    assert len(list(tmp_path.glob("runs/report/figures/*trade-off-curves*.pdf"))) == 1
+    table = (tmp_path / "table.tex").read_text()
+    assert all(part in table for part in (r"\label{", "EASE", "Calibrated", r"\textbf{"))
