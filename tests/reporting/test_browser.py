@@ -90,7 +90,8 @@ def test_the_report_is_readable(report, visit, width):
     hidden = table.evaluate("box => { box.scrollLeft = 9999; return box.scrollLeft; }")
     assert bool(hidden) == (width == 390)
     for name in table.locator("tbody th").all():
-        assert 0 <= name.bounding_box()["x"] < 30 and name.bounding_box()["width"] < width / 2
+        box = name.bounding_box()
+        assert box["x"] == pytest.approx(table.bounding_box()["x"], abs=1) and box["width"] < width / 2
     for source, shown in page.evaluate("[...document.images].map(image => [image.currentSrc, image.width])"):
         svg = base64.b64decode(source.partition(",")[2]).decode()
         smallest = min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg)))
