@@ -11,7 +11,6 @@ from pydantic import BaseModel
 from harness.api.bundle_paths import without_folders
 from harness.reporting.boards import Board
 from harness.reporting.stats.draws import Draws
-from harness.reporting.tables.standings import board_panels
 from harness.results.answers import StoredRuns
 from harness.results.arrays import write_arrays
 from harness.results.record import Record, Tables
@@ -59,7 +58,7 @@ def _anonymous(details: pd.DataFrame, record: Record, ordinals: dict[str, int]) 
 
 def _draws(runs: StoredRuns, board: Board, record: Record, details: pd.DataFrame) -> dict[str, np.ndarray]:
     """Resampling is slow on a large log, so it covers only the columns of the tables."""
-    tested = {*board.headline, *(name for panel in board_panels(board, []) for name in panel.metrics)}
+    tested = {*board.headline, *(name for panel in board.panels() for name in panel.metrics)}
     draws = Draws(runs, record)
     for name in record.metrics:
         scope, metric = split_scope(name)[0], board.metric(name)

@@ -7,12 +7,12 @@ from functools import cached_property
 from harness.errors import InputError, unknown_name
 from harness.plugins.sources import Source
 from harness.results.record import Record
-from harness.results.rows import Row, read_rows
+from harness.results.rows import Row, newest_record, read_rows, table_panels
 from harness.results.store import Store
 from harness.results.versions import group_by
 from harness.settings import as_list
 from harness.tasks.base import SWING, TASKS, Task, split_scope
-from harness.tasks.layout import Layout
+from harness.tasks.layout import Layout, Panel
 from harness.tasks.metric import Metric, Stored
 
 Names = str | Sequence[str] | None
@@ -41,8 +41,7 @@ class Board:
 
     @cached_property
     def sample(self) -> Record:
-        """The newest record, for what the rows share: facts and the task's metric names."""
-        return max((row.first for row in self.rows), key=lambda each: (each.format_version, each.finished_at))
+        return newest_record(self.rows)
 
     @property
     def task(self) -> Task:
@@ -108,6 +107,15 @@ class Board:
         sign = 1 if self.metric(metric).direction == "minimize" else -1
         rows = sorted(self.having(metric), key=lambda row: row.metrics[metric].std or 0)
         return sorted(rows, key=lambda row: round(sign * row.metrics[metric].mean, 12))
+
+    def panels(self, chosen: Sequence[str] = ()) -> list[Panel]:
+        return table_panels(self.layout, self.rows, list(chosen))
+
+    @property
+    def reference(self) -> Row | None:
+        """The most accurate row of the model that learns nothing."""
+        rows = self.ranked(self.sample.accuracy_metric)
+        return next((row for row in rows if row.first.model == self.task.reference_model), None)
 
     def is_uninformed(self, row: Row) -> bool:
         return row.first.base_model == self.layout.uninformed_model

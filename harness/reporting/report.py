@@ -25,7 +25,7 @@ from harness.reporting.tables.differences import comparison_section
 from harness.reporting.tables.grids import Section
 from harness.reporting.tables.levels import level_section
 from harness.reporting.tables.published import has_published, published_section
-from harness.reporting.tables.standings import board_panels, period_grids, standings
+from harness.reporting.tables.standings import period_grids, standings
 from harness.reporting.trade_offs import TradeOffs
 from harness.results.rows import Row, read_rows
 from harness.results.store import Store
@@ -128,7 +128,7 @@ def _extras(store: Store, trade_offs: TradeOffs) -> dict[str, Section]:
         extras["Differences from the best"] = comparison_section(board, comparisons, standalone=False)
     if trade_offs.curves:
         extras["Accuracy at one level of fairness"] = level_section(store, trade_offs)
-    if grids := list(period_grids(board, board_panels(board, [])[0])):
+    if grids := list(period_grids(board, board.panels()[0])):
         summary = "The same columns for each test period alone, to show whether a lead holds in all of them."
         extras["Each test period"] = Section(board.title, grids, summary=summary)
     if has_published(board):

@@ -29,7 +29,7 @@ def _leader(evidence: Evidence, metric: str, quality: str) -> str:
 def _against_reference(evidence: Evidence) -> str:
     board = evidence.board
     name, metric = board.task.reference_model, board.sample.accuracy_metric
-    reference = next((row for row in board.ranked(metric) if row.first.model == name), None)
+    reference = board.reference
     if reference is None:
         return f"There is no {name} row to show whether any of these scores is good."
     if not (others := [row for row in board.having(metric) if row is not reference]):

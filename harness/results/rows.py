@@ -21,6 +21,7 @@ from harness.results.versions import (
     shown_versions,
     split_of,
 )
+from harness.tasks.layout import Layout, Panel
 
 
 class Summary(NamedTuple):
@@ -127,6 +128,16 @@ def read_rows(store: Store, keys: Collection[str] = ()) -> list[Row]:
                 )
                 rows.append(row)
     return sorted(rows, key=lambda row: (row.dataset, row.protocol, row.model))
+
+
+def newest_record(rows: Iterable[Row]) -> Record:
+    """For what a table's rows share: facts and the task's metric names."""
+    return max((row.first for row in rows), key=lambda each: (each.format_version, each.finished_at))
+
+
+def table_panels(layout: Layout, rows: Iterable[Row], chosen: list[str]) -> list[Panel]:
+    is_partial = any(row.finished and layout.accuracy_metric not in row.metrics for row in rows)
+    return layout.panels(chosen, is_partial)
 
 
 def _summaries(runs: Iterable[Mapping[str, float]]) -> dict[str, Summary]:

@@ -250,8 +250,9 @@ def _write_run(client: Any, store: Store, run: Any, plan: RunPlan, tags: dict[st
         if is_wanted(name) and run.data.metrics.get(legal_name(name)) != value
     ]
     if plan.curves_of and len(curves := store.curves(plan.curves_of)):
-        for name in filter(is_wanted, curves.columns.drop("epoch")):
-            points = curves.set_index("epoch")[name].dropna()
+        curves = curves.set_index("epoch")
+        for name in filter(is_wanted, curves.columns):
+            points = curves[name].dropna()
             thinned = points.iloc[::-1].iloc[:: -(-len(points) // CURVE_POINTS)]
             metrics += [
                 Metric(legal_name(name), value, finished, int(epoch)) for epoch, value in thinned.items()

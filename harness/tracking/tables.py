@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from harness.plugins.hashing import digest
-from harness.results.rows import Row, read_rows
+from harness.results.rows import Row, newest_record, read_rows, table_panels
 from harness.results.store import Store
 from harness.results.versions import group_by
 from harness.tasks.layout import Layout
@@ -19,8 +19,7 @@ class Table:
 
     @cached_property
     def layout(self) -> Layout:
-        records = (row.first for row in self.rows)
-        return max(records, key=lambda record: (record.format_version, record.finished_at)).layout
+        return newest_record(self.rows).layout
 
     @property
     def title(self) -> str:
@@ -29,12 +28,8 @@ class Table:
     @property
     def metrics(self) -> list[str]:
         """Those that `harness leaderboard` shows."""
-        layout = self.layout
-        is_partial = any(row.finished and layout.accuracy_metric not in row.metrics for row in self.rows)
-        return [
-            *layout.headline,
-            *(name for panel in layout.panels([], is_partial) for name in panel.metrics),
-        ]
+        panels = table_panels(self.layout, self.rows, [])
+        return [*self.layout.headline, *(name for panel in panels for name in panel.metrics)]
 
     def has(self, metric: str) -> bool:
         return any(metric in row.metrics for row in self.rows)

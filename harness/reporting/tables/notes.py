@@ -85,7 +85,7 @@ def reference_notes(evidence: Evidence) -> list[str]:
     board = evidence.board
     name, metric = board.task.reference_model, board.sample.accuracy_metric
     trained = [row for row in board.having(metric) if row.first.trains]
-    reference = next((row for row in board.ranked(metric) if row.first.model == name), None)
+    reference = board.reference
     if not trained:
         return []
     if reference is None:

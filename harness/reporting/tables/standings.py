@@ -32,7 +32,7 @@ def standings(
     also: Requests = None,
 ) -> Section:
     """The board's usual columns, or those of `metric`. Those of `sort` and `also` are always shown."""
-    panels = board_panels(board, board.resolve(metric))
+    panels = board.panels(board.resolve(metric))
     shown = [column for panel in panels for column in panel.metrics]
     extra = [column for column in board.resolve([*as_list(sort), *as_list(also)]) if column not in shown]
     panels[0] = panels[0]._replace(chosen=[*panels[0].chosen, *extra])
@@ -52,11 +52,6 @@ def standings(
     ]
     notes += [*board.layout.notes(), *run_notes(board)]
     return Section(board.title, grids, notes, summarise(evidence), settings_notes(board.rows))
-
-
-def board_panels(board: Board, chosen: list[str]) -> list[Panel]:
-    is_partial = any(row.finished and board.sample.accuracy_metric not in row.metrics for row in board.rows)
-    return board.layout.panels(chosen, is_partial)
 
 
 def _grid(board: Board, panel: Panel, marks: Marks, order: list[str]) -> Grid:
@@ -126,7 +121,8 @@ def mark_notes(evidence: Evidence, marks: Marks) -> list[str]:
         notes.append(f"{TOP_MARK} the best, and all that cannot be told from it (paired, Holm, 5%).")
     if UNSURE_MARK in used:
         notes.append(f"{UNSURE_MARK} behind the best, but with too few runs to be sure.")
-    if aside := {row: None for name in marks for row in board.having(name) if row not in board.rivals(name)}:
+    rivals = {name: board.rivals(name) for name in marks}
+    if aside := {row: None for name in marks for row in board.having(name) if row not in rivals[name]}:
         notes.append(f"No rival for the fairest, as it knows nothing of the users: {names(aside)}.")
     rows = board.having(metric)
     if single := [row for row in rows if has_one_seed(row, metric)]:
