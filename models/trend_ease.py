@@ -80,7 +80,10 @@ class BlendScorer(Scorer):
 
 
 class TrendEASE(Model):
-    """It learns how to weigh its signals by rehearsing: the earlier training events predict the latest."""
+    """Our method: EASE's taste and each item's recent counts, weighed to predict the next period.
+
+    It learns the weights by rehearsing: the earlier training events predict the latest.
+    """
 
     Config = TrendEASEConfig
     deterministic = True

@@ -1,6 +1,6 @@
 """What can be run: models, re-rankers, metrics, suites, data sets and settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 from pydantic.fields import FieldInfo
@@ -15,6 +15,7 @@ from harness.plugins.finding import Kind
 from harness.plugins.sources import summary_of
 from harness.settings import Settings
 from harness.suites.schema import load_suite, suite_names
+from harness.suites.spaces import load_space
 from harness.tasks.base import TASKS
 
 
@@ -56,24 +57,28 @@ def list_datasets() -> pd.DataFrame:
 
 
 def list_settings(name: str | type) -> pd.DataFrame:
-    """What `--set` can change for a model, or for `data`."""
+    """What `--set` can change for `data`, or for a model, with its search space and trade-off settings."""
     if name == "data":
         groups: list[type[Settings]] = [ReadSettings, *(task.preparation.SETTINGS for task in TASKS.values())]
-        fields = {key: about for group in reversed(groups) for key, about in group.model_fields.items()}
-        inherited: dict[str, FieldInfo] = {}
-    else:
-        method = find_method(name)
-        fields = method.fields
-        # A config that only changes a default does not repeat the explanation.
-        bases = reversed(method.model_class.Config.__mro__)
-        inherited = {
-            key: about
-            for base in bases
-            for key, about in getattr(base, "model_fields", {}).items()
-            if about.description
-        }
+        return _explained({key: about for group in groups[::-1] for key, about in group.model_fields.items()})
+    method = find_method(name)
+    settings, space = _explained(method.fields, method.model_class.Config.__mro__), load_space(method)
+    return settings.assign(
+        search=[str(space.get(key, "")) for key in method.fields],
+        trade_off=[key in method.trade_off for key in method.fields],
+    )
+
+
+def _explained(fields: Mapping[str, FieldInfo], configs: Sequence[type] = ()) -> pd.DataFrame:
+    # A config that only changes a default does not repeat the explanation.
+    inherited = {
+        key: about
+        for config in reversed(configs)
+        for key, about in getattr(config, "model_fields", {}).items()
+        if about.description
+    }
     lines = [
-        (key, about.get_default(), inherited.get(key, about).description or "")
+        (key, about.get_default(), " ".join((inherited.get(key, about).description or "").split()))
         for key, about in fields.items()
     ]
     return pd.DataFrame(lines, columns=["setting", "default", "description"], dtype=object)

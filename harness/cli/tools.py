@@ -25,7 +25,12 @@ def list_choices(
         print_frame(catalogue.list_metrics(), "Metrics (20 stands for any cut-off up to 100)")
         return
     if name:
-        print_frame(catalogue.list_settings(name), f"Settings of {name}")
+        settings = catalogue.list_settings(name)
+        held = settings.pop("trade_off") if "trade_off" in settings else []
+        settings.loc[held, "setting"] += " †"
+        print_frame(settings, f"Settings of {name}")
+        if any(held):
+            print("† Trades accuracy for fairness, so --tune holds it fixed.")
         return
     print_frame(catalogue.list_models(), "Models (those that train also as NAME+fair)")
     print_frame(catalogue.list_rerankers(), "Re-rankers (NAME+RERANKER)")

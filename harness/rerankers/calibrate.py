@@ -32,7 +32,10 @@ class CalibrateConfig(Settings):
 
 
 class Calibrate(Reranker):
-    """With constraints on the groups' total exposure alone, no lists have a higher total score than these."""
+    """Each item group gets the share of the top places that it is expected to have of the demand.
+
+    With constraints on the groups' total exposure alone, no lists have a higher total score than these.
+    """
 
     Config = CalibrateConfig
     deterministic = True

@@ -30,6 +30,9 @@ class Range(Settings):
             raise ValueError("a log scale needs low above 0")
         return self
 
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}" + ", log" * self.log
+
     def contains(self, value: Any) -> bool:
         return value is not None and self.low <= value <= self.high
 
@@ -40,6 +43,9 @@ class Range(Settings):
 
 class Choices(Settings):
     choices: list[bool | int | float | str | None] = Field(min_length=1)
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.choices))
 
     def contains(self, value: Any) -> bool:
         return value in self.choices

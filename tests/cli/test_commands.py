@@ -77,6 +77,22 @@ def test_list_names_models_suites_and_settings():
     assert "k_core" in CliRunner().invoke(app, ["list", "data"]).stdout
 
 
+def test_list_shows_what_a_search_draws_and_what_tuning_holds():
+    settings = harness.list_settings("fairdge+calibrate").set_index("setting")
+    assert settings.loc[["lr", "structure_layers", "tau"], "search"].tolist() == [
+        "0.002 to 0.015, log",
+        "1, 2",
+        "",
+    ]
+    assert set(settings.index[settings["trade_off"]]) == {"gamma1", "gamma4", "fair_groups", "strength"}
+    listing = CliRunner().invoke(app, ["list", "fairdge"]).stdout
+    assert "gamma4 †" in listing and "gamma2 †" not in listing and "\\n" not in listing
+    assert all(
+        "†" not in CliRunner().invoke(app, ["list", name], catch_exceptions=False).stdout
+        for name in ("ease", "random")
+    )
+
+
 def test_a_wheel_runs_a_new_users_model_and_csv_beside_their_own_models_py(tmp_path):
     source, site, project = tmp_path / "source", tmp_path / "site", tmp_path / "my project"
     for name in ("harness", "models", "baselines", "search_spaces"):

@@ -23,13 +23,14 @@ class RankingSettings(TableSettings):
     period_share: float | None = Field(default=None, ge=0.001, lt=0.5)
     """The share of the events in each period under `strict`; a tenth by default."""
     split_seed: int = Field(default=0, ge=0, lt=2**32)
-    """Orders simultaneous events and tied scores, and draws the sampled candidates."""
+    """Orders simultaneous events and tied scores, and draws the sampled candidates or the rating split."""
     negatives: int = Field(default=500, ge=1, le=10_000)
     """Sampled candidates beside the held-out item, under `paper`."""
     train_share: float = Field(default=1.0, gt=0, le=1)
     """The share of training events that is used."""
     select: ClassName | None = None
-    """The metric that chooses epochs and tuning trials; NDCG@20 by default. Also file.py:Class."""
+    """The metric that chooses epochs and tuning trials; also file.py:Class. By default it is NDCG@20. The
+    rating task takes the fairest epoch above `accuracy_floor`, and tunes for accuracy."""
     snapshots: int | None = Field(default=None, ge=1, le=MAX_SNAPSHOTS)
     """Windows of the training period. The default is the data set's, usually 15."""
     windows: Literal["equal-length", "equal-count"] | None = None
@@ -52,7 +53,7 @@ class RankingSettings(TableSettings):
     protected: str | None = Field(default=None, min_length=1, coerce_numbers_to_str=True)
     """The group that must not be starved. By default the rising items, or the smaller of two groups."""
     titles: bool = False
-    """Whether the items' titles are embedded, for a model that needs features."""
+    """Whether the items' titles are embedded as features. The rating task's default is true."""
 
     @model_validator(mode="after")
     def _check_periods(self) -> Self:
