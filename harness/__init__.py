@@ -4,7 +4,6 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.api.bundle import bundle as bundle
     from harness.api.catalogue import list_datasets as list_datasets
     from harness.api.catalogue import list_metrics as list_metrics
     from harness.api.catalogue import list_models as list_models
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from harness.api.trying import load_split as load_split
     from harness.auditing.audit import audit as audit
     from harness.auditing.export import export_split as export_split
+    from harness.bundling.bundle import bundle as bundle
     from harness.checks.check import check as check
     from harness.data.grouping import Grouping as Grouping
     from harness.data.labellers import History as History
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "api.running": ("run", "search"),
-    "api.bundle": ("bundle",),
+    "bundling.bundle": ("bundle",),
     "api.trained": ("recommend",),
     "api.trying": ("load_split",),
     "api.catalogue": (

@@ -11,7 +11,7 @@ from harness.plugins.hashing import PACKAGE
 
 LAYERS = [
     ("__init__", "__main__", "cli"),
-    ("api", "checks", "auditing"),
+    ("api", "checks", "auditing", "bundling"),
     ("reporting",),
     ("tracking",),
     ("execution",),

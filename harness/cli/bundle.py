@@ -13,6 +13,6 @@ def bundle(
     to: Annotated[Path, Option(help="The zip file to write. It must not exist.")] = Path("bundle.zip"),
 ) -> None:
     """Pack what a reviewer needs to rebuild the tables and rerun the trials, without the data."""
-    from harness.api.bundle import bundle as write_bundle
+    from harness.bundling.bundle import bundle as write_bundle
 
     print(write_bundle(out, to))

@@ -57,22 +57,13 @@ def leaderboard(
 ) -> None:
     """Rank the stored results, in one table for each data set and protocol."""
     from harness.reporting import views
-    from harness.reporting.leaderboard import read_boards
+    from harness.reporting.leaderboard import read_boards, require_one_view
     from harness.reporting.lengths import inches
     from harness.results.store import Store
 
-    if across_datasets and (published or by_period or against is not None or fairness_level is not None):
-        raise InputError(
-            "Use --across-datasets without --against, --published, --by-period and --fairness-level."
-        )
+    require_one_view(metric, against, fairness_level, across_datasets, by_period, published)
     if width is not None and output_format != Format.LATEX:
         raise InputError("--width fits a LaTeX table. Use it with --format latex.")
-    if published and (against is not None or metric):
-        raise InputError("--published has its own columns. Use it without --against and --metric.")
-    if by_period and (published or against is not None):
-        raise InputError("--by-period shows values, so use it without --against and --published.")
-    if fairness_level is not None and (published or by_period or metric or against is not None):
-        raise InputError("--fairness-level has its own columns. Combine it only with filters and --format.")
     fitted = None if width is None else inches(width)
     store = Store(out)
     boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)

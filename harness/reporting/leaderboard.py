@@ -49,8 +49,7 @@ def leaderboard(
     stored. With `against` the frame is that of `compare`, and with `fairness_level` it has a line a method.
     With `across_datasets` it has a line a configuration, and columns such as `ml-100k:full/ndcg_20`.
     """
-    if across_datasets and (by_period or against is not None or fairness_level is not None):
-        raise InputError("Use across_datasets without against, by_period and fairness_level.")
+    require_one_view(metric, against, fairness_level, across_datasets, by_period)
     store = Store(out)
     boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)
     if across_datasets:
@@ -80,6 +79,28 @@ def compare(
     return leaderboard(
         out, dataset=dataset, protocol=protocol, model=model, suite=suite, against=against, metric=metric
     )
+
+
+def require_one_view(
+    metric: Requests,
+    against: str | None,
+    fairness_level: float | None,
+    across_datasets: bool,
+    by_period: bool,
+    published: bool = False,
+) -> None:
+    """Refuse options of which one would be ignored."""
+    with_own_columns = {"--published": published, "--fairness-level": fairness_level is not None}
+    others = {
+        "--across-datasets": across_datasets,
+        "--against": against is not None,
+        "--by-period": by_period,
+    }
+    views = [flag for flag, is_asked in (others | with_own_columns).items() if is_asked]
+    if len(views) > 1:
+        raise InputError(f"Use {views[0]} without {' and '.join(views[1:])}: each is a table of its own.")
+    if metric and any(with_own_columns.values()):
+        raise InputError(f"{views[0]} has its own columns. Use it without --metric.")
 
 
 def read_boards(

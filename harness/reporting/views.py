@@ -37,12 +37,22 @@ def show_standings(
     elif form == "csv":
         _print_frame(form, rows_frame(store, boards, metric, by_period))
     else:
-        sections = []
-        for board in boards:
-            sections.append(standings(store, board, metric, sort, by_period))
-            if not metric and (trade_offs := TradeOffs.of(store, board)).curves:
-                sections.append(level_section(store, trade_offs))
-        _print_sections(form, sections, width)
+        _print_sections(form, standings_sections(store, boards, metric, sort, by_period), width)
+
+
+def standings_sections(
+    store: Store,
+    boards: list[Board],
+    metric: Requests = None,
+    sort: str | None = None,
+    by_period: bool = False,
+) -> list[Section]:
+    sections = []
+    for board in boards:
+        sections.append(standings(store, board, metric, sort, by_period))
+        if not metric and (trade_offs := TradeOffs.of(store, board)).curves:
+            sections.append(level_section(store, trade_offs))
+    return sections
 
 
 def show_across(

@@ -80,6 +80,9 @@ def test_the_table_is_in_the_leaderboard_the_report_and_python(curves):
     assert "Trade-off curves" in page and "at most 0.15" in page
     with pytest.raises(harness.InputError, match="0 or more"):
         harness.leaderboard(curves.folder, fairness_level=float("nan"))
+    for ignored in ({"against": "best"}, {"by_period": True}, {"metric": "hr_5"}):
+        with pytest.raises(harness.InputError, match="--fairness-level"):
+            harness.leaderboard(curves.folder, fairness_level=0.12, **ignored)
 
 
 def test_a_searchs_whole_front_is_tested_and_drawn(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 import harness
-from harness.api.bundle_paths import without_folders
+from harness.bundling.paths import without_folders
 from harness.cli.app import app
 from harness.data.generator import generate_log
 from harness.results.rows import read_rows

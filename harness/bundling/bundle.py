@@ -1,20 +1,19 @@
 """`harness bundle`: a zip file that rebuilds the tables and reruns the trials elsewhere, without the data."""
 
-import io
 import logging
 import os
 import tempfile
 import zipfile
-from contextlib import redirect_stdout
 from pathlib import Path
 
-from harness.api.bundle_models import ModelFiles
-from harness.api.bundle_readme import readme, versions
-from harness.api.bundle_results import copy_results
-from harness.api.bundle_suites import Reruns
+from harness.bundling.models import ModelFiles
+from harness.bundling.readme import readme, versions
+from harness.bundling.results import copy_results
+from harness.bundling.suites import Reruns
 from harness.errors import InputError
 from harness.reporting.leaderboard import read_boards
-from harness.reporting.views import show_standings
+from harness.reporting.tables.exports import markdown
+from harness.reporting.views import standings_sections
 from harness.results.store import Store
 
 logger = logging.getLogger(__name__)
@@ -37,19 +36,14 @@ def bundle(out: Path | str = "runs", to: Path | str = "bundle.zip") -> Path:
         reruns = Reruns(store.folder, boards, recipes, models)
         models.copy_to(root)
         gaps = [*reruns.gaps, *models.gaps]
-        texts = {"README.md": readme(reruns, gaps), "tables.md": _tables(copy), **reruns.suites}
+        tables = markdown(standings_sections(copy, read_boards(copy)))
+        texts = {"README.md": readme(reruns, gaps), "tables.md": tables, **reruns.suites}
         for name, text in (texts | {"versions.txt": versions(records)}).items():
             (root / name).write_text(text, encoding="utf-8")
         _pack(root, target)
     for gap in gaps:
         logger.warning("%s", gap)
     return target
-
-
-def _tables(store: Store) -> str:
-    with redirect_stdout(io.StringIO()) as printed:
-        show_standings(store, read_boards(store), "markdown")
-    return printed.getvalue()
 
 
 def _pack(root: Path, target: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from harness.api.bundle_paths import without_folders
+from harness.bundling.paths import without_folders
 from harness.reporting.boards import Board
 from harness.reporting.stats.draws import Draws
 from harness.results.answers import StoredRuns

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from harness.api.bundle_models import ModelFiles
-from harness.api.bundle_paths import without_folders
+from harness.bundling.models import ModelFiles
+from harness.bundling.paths import without_folders
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.data.spec import FILTERS, ReadSettings
 from harness.methods.method import MODEL, RERANKER

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from harness.api.bundle_suites import Reruns
+from harness.bundling.suites import Reruns
 from harness.results.record import Record
 
 README = """\
