@@ -25,13 +25,17 @@ OF_FAIRDGE = ["hr_20", "ndcg_20", "rhr", "rnd", "t2h_top1", "full/hr_20"]
 METRICS = {
     "rising": ["ndcg_20", "demand_gap_20", "demand_gap_10", "gap_20_t2h", "exposure_20_t2h", "demand_t2h"],
     "table3": OF_FAIRDGE,
+    "table4": OF_FAIRDGE,
     "static": OF_FAIRDGE,
+    "sequence": ["full/ndcg_10"],
     "spad": ["accuracy", "auroc", "eo_gap", "best/accuracy", "best/eo_gap"],
 }
 RIVALS = {
     "rising": ["fairdge", "trend-ease", "trend-ease+calibrate"],
     "table3": ["fairdge"],
+    "table4": ["fairdge", "fairdge-paper"],
     "static": [],
+    "sequence": [],
     "spad": ["sp-ad"],
 }
 """The trained rows are tested against these, and each `+fair` row against its plain one."""

@@ -32,13 +32,12 @@ class Kept:
     def mean(self, model: str, metric: str, dataset: str | None = None) -> float:
         return self.row(model=model, dataset=dataset)["metrics"][metric]["mean"]
 
-    def value(self, model: str, metric: str, dataset: str | None = None) -> str:
+    def value(self, model: str, metric: str, dataset: str | None = None, digits: int = 3) -> str:
         found = self.row(model=model, dataset=dataset)["metrics"].get(metric)
-        return (
-            _signed(f"{found['mean']:.3f}" + (f" ± {found['std']:.3f}" if found["std"] else ""))
-            if found
-            else "–"
-        )
+        if not found:
+            return "–"
+        deviation = f" ± {found['std']:.{digits}f}" if found["std"] else ""
+        return _signed(f"{found['mean']:.{digits}f}{deviation}")
 
     def difference(self, model: str, against: str, metric: str, dataset: str | None = None) -> str:
         found = _only(

@@ -1,6 +1,6 @@
 """FairDGE: Li, Yang, Cao and co-authors, Toward Structure Fairness in Dynamic Graph Embedding, KDD 2024.
 
-Equation numbers are the paper's. docs/models.md lists where this departs from it.
+Equation numbers are the paper's. docs/fairdge.md lists where this departs from it.
 """
 
 from typing import ClassVar, Literal
