@@ -9,6 +9,7 @@ import pandas as pd
 
 from harness.auditing.filing import file_lists
 from harness.auditing.findings import WHOLE_LOG, Audit
+from harness.auditing.hindsight import refuse_hindsight
 from harness.auditing.inspection import inspect_period, inspect_whole_log
 from harness.auditing.lists import exported_split, read_lists
 from harness.data.loading import load_log
@@ -78,6 +79,9 @@ def audit(
                 raise
             notes.append(f"There are no held-out events, so the whole log counts as history. {reason}")
     if prepared:
+        if "protocol" not in given:
+            refuse_hindsight(last, prepared.periods[-1], timeline.item_ids)
+            notes.append("The lists are taken to predate the last period. If not, pass --protocol none.")
         inspect_period(result, last, timeline, prepared)
     else:
         inspect_whole_log(result, last, timeline)

@@ -149,6 +149,27 @@ def test_unknown_ids_keep_their_places(log):
     assert metrics["full/prec_20"] == metrics["full/mrr_20"] == pytest.approx(1 / 20)
 
 
+def most_popular_unseen(events, users):
+    popular, seen = events["item"].value_counts().index[:100], events.groupby("user")["item"].agg(set)
+    lists = [[item for item in popular if item not in seen.get(user, ())][:20] for user in users]
+    return pd.DataFrame({"user": users, "item": lists}).explode("item")
+
+
+def test_lists_from_the_whole_log_are_not_judged_on_its_last_period_unasked():
+    events = demo_log().events
+    earlier, users = events[events["time"] < events["time"].quantile(0.9)], events["user"].unique()
+    honest, live = (most_popular_unseen(each, users) for each in (earlier, events))
+    assert harness.audit("demo", honest).metrics["full/hr_20"] > 0.1
+    with pytest.raises(InputError, match=r"hold 0 of their users' latest choices.*--protocol none"):
+        harness.audit("demo", live)
+    assert harness.audit("demo", live, protocol="strict").metrics["full/hr_20"] == 0
+
+    launch = events.nlargest(1, "time").assign(item="new")
+    knowing = pd.concat([launch[["user", "item"]], honest])
+    with pytest.raises(InputError, match="first appear in its last period, such as 'new'"):
+        harness.audit(pd.concat([events, launch]), knowing)
+
+
 def test_a_title_or_a_repeated_row_is_no_second_system(log):
     lists = pd.DataFrame(
         {
