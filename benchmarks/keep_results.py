@@ -31,7 +31,7 @@ METRICS = {
     "spad": ["accuracy", "auroc", "eo_gap", "best/accuracy", "best/eo_gap"],
 }
 RIVALS = {
-    "rising": ["fairdge", "trend-ease", "trend-ease+calibrate"],
+    "rising": ["fairdge", "ease", "recent-popularity", "trend-ease+calibrate"],
     "table3": ["fairdge"],
     "table4": ["fairdge", "fairdge-paper"],
     "static": [],
@@ -39,7 +39,7 @@ RIVALS = {
     "spad": ["sp-ad"],
 }
 """The trained rows are tested against these, and each `+fair` row against its plain one."""
-ALSO_TESTED = ("ease", "ease+quota", "recent-popularity", "trend-ease")
+ALSO_TESTED = ("ease", "ease+quota", "trend-ease", "trend-ease+calibrate")
 OF_ROWS = (
     "dataset",
     "model",

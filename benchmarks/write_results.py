@@ -82,7 +82,7 @@ def draw_headline(rising: Kept) -> None:
     accuracy, gap = figure.subplots(1, 2, sharey=True)
     for axes, metric, title in (
         (accuracy, "full/ndcg_20", "Accuracy: NDCG@20 (higher is better)"),
-        (gap, "full/demand_gap_20", "Top 20 out of line with demand (lower is better)"),
+        (gap, "full/demand_gap_20", "Fairness: demand gap (lower is better)"),
     ):
         for shift, (model, colour) in zip((-0.2, 0.2), DRAWN.items(), strict=True):
             means = [rising.mean(model, metric, dataset) for dataset in rising.datasets]

@@ -3,6 +3,7 @@ import runpy
 
 import pytest
 
+import harness
 from support import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -35,3 +36,15 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
+
+
+@pytest.mark.parametrize(
+    ("page", "name"),
+    [("own-model", "MyModel"), ("own-model", "Together"), ("extending", "Lift"), ("extending", "RareShare")],
+)
+def test_the_examples_keep_their_contracts(tmp_path, page, name):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL)
+    (source,) = (block for block in blocks if f"class {name}(" in block)
+    (tmp_path / "example.py").write_text(source)
+    outcomes = set(harness.check(f"{tmp_path / 'example.py'}:{name}")["outcome"])
+    assert "passed" in outcomes and "failed" not in outcomes
