@@ -8,8 +8,9 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/harness run --suite demo
 
+# xdist would run the files with the fewest tests last, and those are the slowest.
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .
