@@ -10,7 +10,7 @@ from torch import Tensor
 from harness.layers.discriminator import GroupDiscriminator
 from harness.layers.gcn import TwoLayerGCN
 from harness.model import Encoder, EncoderConfig, Losses, adam, take_step
-from harness.tasks.ranking.link_loss import LinkScores
+from harness.tasks.ranking.scorer import LinkScores
 from harness.tasks.ranking.view import RankingView
 
 

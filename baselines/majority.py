@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from harness.model import Model
-from harness.tasks.rating.scorer import Pairs, RatingScorer
+from harness.tasks.rating.view import Pairs, RatingScorer
 
 
 class ConstantScorer(RatingScorer):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from harness.model import Model, Scorer, Settings
-from harness.tasks.ranking.toplists import pair_keys
+from harness.tasks.ranking.reranker import pair_keys
 from harness.tasks.ranking.view import RankingView
 
 

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import spotrf, spotri
 from timing import cpu_seconds, overhead
 
 from harness.data.loading import load_log
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
 from harness.tasks.ranking.evaluation import RankingEvaluator
 from harness.tasks.ranking.heldout import FULL
 from harness.tasks.ranking.preparation import prepare

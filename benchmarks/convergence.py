@@ -16,10 +16,10 @@ from timing import speed_up
 
 from harness.errors import InputError
 from harness.kernels import allocator
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
+from harness.run.training import evaluating
 from harness.tasks.ranking.evaluation import RankingEvaluator
 from harness.tasks.ranking.view import RankingView
-from harness.trials.epochs import evaluating
 
 SEEDS = 3
 

@@ -16,15 +16,15 @@ import numpy as np
 import torch
 
 from harness.data.generator import generate_log
-from harness.execution.gpus import gpu_problem
 from harness.kernels.allocator import keep_freed_memory
+from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.methods.requests import find_method
-from harness.results.dataset import Dataset
+from harness.plan.trial import Trial
 from harness.results.environment import environment
-from harness.trials.assembly import assemble
-from harness.trials.job import Job, run_job
-from harness.trials.trial import Trial
+from harness.run.assembly import assemble
+from harness.run.fit import Fit, run_fit
+from harness.run.machine import gpu_problem
+from harness.tasks.base import Dataset
 
 MODELS = [*BUILT_IN, "gcn+fair+quota", "lightgcn+calibrate", "ease+mmr"]
 METRIC_TOLERANCE = 0.01
@@ -40,14 +40,12 @@ class Mismatch(Exception):
 
 def generated(task, events):
     log = generate_log(events // 80, events // 50, events)
-    return Dataset(
-        "generated", task.preparation.prepare(log, task.preparation.SETTINGS(**task.preparation.SMALL))
-    )
+    return Dataset("generated", task.prepare(log, task.settings_type(**task.small_settings)))
 
 
 def fit(trial, device, weights=None):
     """The result, and the weights if it trained them."""
-    done = run_job(Job((trial,), 0, weights=weights), device, threads=1)
+    done = run_fit(Fit((trial,), 0, weights=weights), device, threads=1)
     result = assemble(trial, {0: done.parts[0]}, Path.cwd())
     if result.record.failed:
         raise Mismatch(f"it failed on {device}:\n{result.record.traceback}")

@@ -79,7 +79,7 @@ def labellers() -> dict[str, list[dict[str, Any]]]:
         shuffled = load_log(log.events.assign(time=times)[["user", "item", "time"]])
         for labeller in ("slope", "trend"):
             for kind, each in (("real", log), ("shuffled", shuffled)):
-                sizes = prepare(each, RankingSettings(labeller=labeller)).facts["group_sizes"]
+                sizes = prepare(each, RankingSettings(labeller=labeller)).facts.group_sizes
                 counts = {"rising": sizes["T2H"], "items": sum(sizes.values())}
                 rows.append({"dataset": name, "labeller": labeller, "times": kind, **counts})
     return {"rows": rows}

@@ -14,13 +14,13 @@ from timing import side_by_side
 
 from harness.data.generator import generate_log
 from harness.kernels.allocator import keep_freed_memory
+from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.methods.requests import find_method
+from harness.run.training import evaluating
 from harness.tasks.ranking.evaluation import RankingEvaluator
 from harness.tasks.ranking.preparation import prepare
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.view import RankingView
-from harness.trials.epochs import evaluating
 
 USERS, ITEMS, EDGES, SNAPSHOTS = 16_701, 20_823, 1_084_781, 15
 DIVISORS = (10, 3, 1)

@@ -11,17 +11,21 @@ import sys
 import tempfile
 import time
 
+from harness.plan.options import Options
+from harness.plan.plan import make_plan
+from harness.plan.trial import Trial
 from harness.results.store import Store
-from harness.suites.plan import make_plan
-from harness.trials.direct import run_trial
-from harness.trials.trial import Trial
+from harness.run.assembly import run_trial
 
 
 def epochs_for(seconds: float) -> int:
     import torch
 
     torch.set_num_threads(1)
-    (row,) = make_plan(None, "ml-100k", "gcn", {"epochs": 100, "patience": 0}, {"protocol": "paper"}).rows
+    settings = {"epochs": 100, "patience": 0}
+    (row,) = make_plan(
+        Options(dataset="ml-100k", model="gcn", settings=settings, protocol="paper")
+    ).experiments
     run_trial(Trial(row.dataset, row.method.with_settings({"epochs": 1})))
     record = run_trial(Trial(row.dataset, row.method, stage="search")).record
     return round(100 * seconds / record.seconds["total"])

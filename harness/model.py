@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from harness.layers.decoder import DotScorer, distance_scorer
 from harness.settings import Settings
-from harness.tasks.ranking.link_loss import LinkLosses, LossName
-from harness.tasks.ranking.scorer import Pairs, Scorer
+from harness.tasks.ranking.scorer import LinkLosses, LossName, Pairs, Scorer
 from harness.tasks.ranking.view import RankingView
 
 __all__ = [
@@ -49,6 +48,21 @@ class TrainingConfig(Settings):
     """Adam's L2 penalty."""
 
 
+class _ClassOnly(classmethod):  # type: ignore[type-arg]
+    """A class method that an instance does not see, so that a layer or a buffer can have its name."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is not None:
+            raise AttributeError(self.__name__)
+        return super().__get__(instance, owner)
+
+
+def _hide_from_instances(model_class: type) -> None:
+    for name in ("check", "uses", "memory"):
+        if isinstance(method := vars(model_class).get(name), classmethod):
+            setattr(model_class, name, _ClassOnly(method.__func__))
+
+
 class Model(nn.Module, ABC):
     """Built from a config and a training view. It trains if its `Config` extends `TrainingConfig`.
 
@@ -76,6 +90,10 @@ class Model(nn.Module, ABC):
         self.config = config
         self.view = view
 
+    def __init_subclass__(cls, **keywords: object) -> None:
+        super().__init_subclass__(**keywords)
+        _hide_from_instances(cls)
+
     @classmethod
     def check(cls, config: Any, data: Any) -> None:
         """Raise `ImpossiblePairing` if the model cannot run on this training data."""
@@ -100,6 +118,9 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def scorer(self) -> Any:
         """Encode the graph once, and return the task's scorer."""
+
+
+_hide_from_instances(Model)
 
 
 class EncoderConfig(TrainingConfig):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, KeysView, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
@@ -19,6 +19,8 @@ def _name_or_class(value: Any) -> str | type:
     return value
 
 
+Values = dict[str, Any]
+"""Settings by name, as a user gave them or as JSON holds them."""
 FileName = Annotated[str, BeforeValidator(_path_as_text), Field(min_length=1)]
 ClassName = Annotated[str | type, PlainValidator(_name_or_class)]
 """A built-in name, `file.py:Class`, or from Python the class itself."""
@@ -36,7 +38,7 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise unknown_name(f"setting of {owner}", str(key), cls.model_fields)
         try:
-            return cls.model_validate(dict(values))
+            return cls.model_validate({key: cls._typed(key, value) for key, value in values.items()})
         except ValidationError as error:
             problems = [
                 f"{'.'.join(map(str, problem['loc']))}={problem['input']!r}: "
@@ -46,6 +48,15 @@ class Settings(BaseModel):
                 for problem in error.errors()
             ]
             raise InputError(f"Bad setting of {owner}: {'; '.join(problems)}") from None
+
+    @classmethod
+    def _typed(cls, key: str, value: object) -> object:
+        """A command line has only text, in which None is a word."""
+        types = get_args(cls.model_fields[key].annotation)
+        is_optional_number = type(None) in types and set(types) <= {int, float, bool, type(None)}
+        if is_optional_number and isinstance(value, str) and value.strip().lower() in ("none", "null"):
+            return None
+        return value
 
 
 def as_list(value: Any) -> list[Any]:

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from harness.tasks.rating.scorer import Pairs, RatingScorer
-from harness.tasks.rating.view import Matrix, RatingView
+from harness.tasks.rating.view import Matrix, Pairs, RatingScorer, RatingView
 
 Normalise = Callable[[nn.Linear], nn.Linear]
 _CPU_BLOCK = 4096

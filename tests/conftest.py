@@ -11,8 +11,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Ray lowers its workers' priority, which starves them on a busy machine.
 os.environ.setdefault("RAY_worker_niceness", "0")
 
-import harness.execution.offline  # noqa: F401
 from harness.cli.app import main
+from harness.export.tracking.client import NO_REPORTS
+
+# For the tests that read MLflow themselves.
+os.environ.update(NO_REPORTS)
 
 
 @pytest.fixture(scope="session")

@@ -12,12 +12,11 @@ from harness.baselines import mpnn_lstm
 from harness.data.generator import generate_log
 from harness.kernels import gru as gru_kernel
 from harness.layers import decoder
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
 from harness.models import fairdge
-from harness.results.dataset import Dataset
-from harness.tasks.base import Variant
-from harness.trials.direct import run_trial
-from harness.trials.trial import Trial
+from harness.plan.trial import Trial
+from harness.run.assembly import run_trial
+from harness.tasks.base import Dataset, ViewOptions
 
 
 def start_process():
@@ -30,7 +29,7 @@ def start_process():
 @cache
 def prepared(task):
     """Dense enough that the CPU's way to draw negatives gives the same ones as the device's."""
-    return support.prepared(task.name, generate_log(120, 300, 9000), **task.preparation.SMALL)
+    return support.prepared(task.name, generate_log(120, 300, 9000), **task.small_settings)
 
 
 def run_on_both(name, settings):
@@ -46,7 +45,7 @@ def watch_second_epoch(name):
     method = find_method(name)
     data = prepared(method.task).training
     with simulating() as traffic:
-        view = method.task.evaluation.make_view(data, Variant(method.fair_settings), DEVICE)
+        view = method.task.make_view(data, ViewOptions(method.fair_settings), DEVICE)
         model = method.build(view).to(DEVICE)
         model.train_epoch()
         traffic.waits, traffic.host_work = [], []
@@ -59,7 +58,7 @@ def count_lstm_calls():
     method, calls = find_method("mpnn-lstm"), []
     with simulating(), patch.object(mpnn_lstm, "BLOCK_VALUES", 1):
         for device in ("cpu", DEVICE):
-            view = method.task.evaluation.make_view(prepared(method.task).training, Variant(), device)
+            view = method.task.make_view(prepared(method.task).training, ViewOptions(), device)
             model = method.build(view).to(device)
             model.network.lstm.register_forward_hook(lambda _, rows, __: calls.append(rows[0].is_cpu))
             model.encode()

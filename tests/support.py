@@ -3,33 +3,32 @@
 import signal
 import textwrap
 import time
+from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import cache
+from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import psutil
 import torch
 
-from harness.api.command import Command
+from harness.api import checked_plan
 from harness.data.generator import generate_log
 from harness.data.log import Log
-from harness.execution.resources import Resources
-from harness.execution.runner import open_backlog
-from harness.methods.requests import find_method
-from harness.results.dataset import Dataset
-from harness.results.store import Store
-from harness.settings import as_list
-from harness.suites.plan import make_plan
-from harness.suites.searches import SearchSettings
-from harness.tasks.base import TASKS, Prepared
+from harness.methods.method import find_method
+from harness.plan.options import Options, SearchOptions
+from harness.plan.trial import Trial
+from harness.run.assembly import run_trial
+from harness.run.driver import Driver
+from harness.run.runner import preview, run_plan
+from harness.tasks.base import Dataset, Prepared
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import FairSettings, RankingView
-from harness.trials.direct import run_trial
-from harness.trials.job import run_job
-from harness.trials.trial import Trial
+from harness.tasks.registry import TASKS
 
 ROOT = Path(__file__).parents[1]
 
@@ -56,8 +55,7 @@ def rating_data(log, **settings):
 
 
 def prepared(task, log, **settings):
-    preparation = TASKS[task].preparation
-    return FirstPeriod(**vars(preparation.prepare(log, preparation.SETTINGS(**settings))))
+    return FirstPeriod(**vars(TASKS[task].prepare(log, TASKS[task].settings_type(**settings))))
 
 
 def small_log():
@@ -87,27 +85,43 @@ def run(name, prepared=None, seed=0, stage="final", repeat="seeds", **settings):
     return result
 
 
-def command(
-    suite=None, *, dataset=None, model=None, settings=None, out="runs", keep_outputs=False, **options
-):
-    """As `harness.run` builds it, or with `trials` as `harness.search` does."""
-    searching = {key: options.pop(key) for key in SearchSettings.model_fields if key in options}
-    searching |= {"objective": as_list(searching.get("objective"))}
-    search = SearchSettings.parse(searching, "the search") if "trials" in searching else None
-    plan = make_plan(suite, dataset, model, settings, options, search=search, keep_outputs=keep_outputs)
-    return Command(plan, Store(out), Resources(in_process=True))
+def plan_of(suite=None, **options):
+    """As `harness.run` makes it, or with `trials` as `harness.search` does."""
+    kind = SearchOptions if "trials" in options else Options
+    return checked_plan(kind.of({"suite": suite, "in_process": True} | options))
 
 
-def run_without_ray(out, limit=None, **options):
-    """Up to `limit` of a command's jobs, without MLflow. Returns the work and the trials that ran."""
-    planned = command(out=out, **options)
-    backlog, jobs, ran = open_backlog(planned.plan, planned.store, planned.resources), [], []
-    while len(jobs) != limit and (job := backlog.take()):
-        jobs.append(job)
-        backlog.finish(job, run_job(job))
-        ran += [trial for trial in job.trials if trial.key in backlog.ended]
-    searches = [row.search for row in backlog.rows if row.search]
-    return SimpleNamespace(plan=planned.plan, store=planned.store, searches=searches, jobs=jobs), ran
+def run_here(out, limit=None, **options):
+    """A command in this process, without MLflow. Ctrl-C comes after `limit` fits.
+
+    Returns what it worked with, and the trials that it ended.
+    """
+    plan, fits, drivers = plan_of(out=out, **options), [], []
+    start = Driver.fit_started
+
+    def watch(driver, fit):
+        drivers.append(driver)
+        if len(fits) == limit:
+            raise KeyboardInterrupt
+        fits.append(fit)
+        start(driver, fit)
+
+    with patch.object(Driver, "fit_started", watch), redirect_stderr(StringIO()):
+        try:
+            scheduler = run_plan(plan)
+        except KeyboardInterrupt:
+            if len(fits) != limit:
+                raise
+            scheduler = drivers[0].scheduler
+    trials = {trial.key: trial for fit in fits for trial in fit.trials}
+    ran = [trials[key] for key in scheduler.records if key in trials]
+    searches = scheduler.distinct_searches
+    return SimpleNamespace(plan=plan, store=scheduler.store, searches=searches, fits=fits), ran
+
+
+def states(plan):
+    """Of the trials of a dry run."""
+    return [trial.state for trial in preview(plan)[0]]
 
 
 def write_model(folder, source, name="my_model.py"):

@@ -11,12 +11,11 @@ from harness.plugins.hashing import PACKAGE
 
 LAYERS = [
     ("__init__", "__main__", "cli"),
-    ("api", "checks", "auditing", "bundling"),
+    ("api", "serving", "checks", "audit"),
+    ("run",),
+    ("export",),
     ("reporting",),
-    ("tracking",),
-    ("execution",),
-    ("suites",),
-    ("trials",),
+    ("plan",),
     ("results",),
     ("methods",),
     ("models", "baselines", "rerankers", "search_spaces"),
@@ -28,7 +27,8 @@ LAYERS = [
     ("data",),
     ("plugins",),
     ("settings",),
-    ("errors", "text"),
+    ("processes",),
+    ("errors", "messages"),
 ]
 SOURCES = {
     str(Path(folder, name).relative_to(PACKAGE)): Path(folder, name).read_text()
@@ -55,10 +55,10 @@ def test_imports_point_down():
 
 
 def test_reading_results_needs_neither_torch_nor_ray_nor_mlflow():
-    folders = ("results/", "reporting/", "auditing/")
+    folders = ("results/", "reporting/", "audit/")
     modules = [f"harness.{file[:-3].replace('/', '.')}" for file in TREES if file.startswith(folders)]
     modules += [
-        f"harness.tasks.{task}.{part}" for task in ("ranking", "rating") for part in ("scoring", "layout")
+        f"harness.tasks.{task}.{part}" for task in ("ranking", "rating") for part in ("task", "layout")
     ]
     script = f"import sys, {', '.join(modules)}; assert not {{'torch', 'ray', 'mlflow'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

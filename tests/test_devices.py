@@ -9,10 +9,10 @@ import pytest
 import torch
 from device_runs import benchmark_mismatch, count_lstm_calls, run_on_both, start_process, watch_second_epoch
 
-from harness.execution.placement import GPU_HEADROOM
+from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.methods.requests import find_method
 from harness.plugins.process_state import restoring_process
+from harness.run.placement import GPU_HEADROOM
 from support import write_model
 
 TRAINED = [name for name in BUILT_IN if find_method(name).trains]

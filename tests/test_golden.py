@@ -13,8 +13,8 @@ import pytest
 import torch
 
 from harness.data.generator import generate_log
+from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN, BUILT_IN_RERANKERS
-from harness.methods.requests import find_method
 from harness.results.environment import environment
 from support import prepared, run
 

@@ -13,8 +13,8 @@ from harness.errors import InputError
 from harness.methods.registry import MODELS, RERANKERS
 from harness.plugins.finding import FILE_REQUEST
 from harness.plugins.sources import FromFile
-from harness.tasks.base import TASKS
-from harness.tasks.own_metrics import METRICS
+from harness.tasks.registry import TASKS
+from harness.tasks.selection import METRICS
 
 
 def check(
@@ -49,5 +49,5 @@ def _class_of(request: str | type) -> type:
 def _is_metric_name(request: str | type) -> bool:
     if not isinstance(request, str) or MODELS.has(request):
         return False
-    examples = (metric.name for task in TASKS.values() for metric in task.scoring.example_metrics())
+    examples = (metric.name for task in TASKS.values() for metric in task.example_metrics())
     return request in (*METRICS.names(), *examples)

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harness.checks.outcomes import Broken, NotApplicable, dataset_for, run_checks
-from harness.methods.requests import find_method
+from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, run_checks
+from harness.methods.method import find_method
+from harness.plan.trial import Trial
 from harness.results.record import answer_name
-from harness.tasks.base import TASKS, VALID, Task
+from harness.run.assembly import run_trial
+from harness.tasks.base import VALID, Task
 from harness.tasks.metric import Metric, Run
-from harness.tasks.own_metrics import METRICS, running
 from harness.tasks.ranking.heldout import PADDING, UNKNOWN
-from harness.tasks.selection import find_metric, is_own_metric
-from harness.trials.direct import run_trial
-from harness.trials.trial import Trial
+from harness.tasks.registry import TASKS
+from harness.tasks.selection import METRICS, find_metric, is_own_metric, running
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,12 @@ class Subject:
 
     def run(self, answer: np.ndarray | None = None) -> Run:
         return Run(
-            [
-                self.task.scoring.answers_of(
-                    self.period, self.period.valid, self.answer if answer is None else answer
-                )
-            ]
+            [self.task.answers_of(self.period, self.period.valid, self.answer if answer is None else answer)]
         )
 
 
 def check_metric(request: str | type, source: Any) -> pd.DataFrame:
-    examples = {
-        metric.name: metric.task for task in TASKS.values() for metric in task.scoring.example_metrics()
-    }
+    examples = {metric.name: metric.task for task in TASKS.values() for metric in task.example_metrics()}
     task = TASKS[METRICS.find(request).loaded.task if is_own_metric(request) else examples[str(request)]]
     dataset = dataset_for(task, source)
     prepared = dataset.prepared
@@ -52,7 +46,7 @@ def check_metric(request: str | type, source: Any) -> pd.DataFrame:
 
 def _gives_a_number(subject: Subject) -> None:
     if not np.isfinite(value := subject.metric.measure(subject.run())[0]):
-        raise Broken(
+        raise CheckFailed(
             f"Its value is {value}. Leave a user out with NaN, but not all of them, and avoid infinity."
         )
 
@@ -60,7 +54,7 @@ def _gives_a_number(subject: Subject) -> None:
 def _repeats(subject: Subject) -> None:
     run = subject.run()
     if subject.metric.measure(run)[0] != subject.metric.measure(run)[0]:
-        raise Broken(
+        raise CheckFailed(
             "The same answers gave two values. Draw no random numbers, and change nothing that it gets."
         )
 
@@ -72,7 +66,7 @@ def _can_be_resampled(subject: Subject) -> None:
     weights = np.random.default_rng(0).poisson(0.2, (20, run.size)).astype(float)
     if np.allclose(metric.resampled(run, weights), metric.measure(run)[0], rtol=0, atol=1e-12):
         if subject.task.gives_lists:
-            raise Broken(
+            raise CheckFailed(
                 "It ignores `weights`, so every difference would look certain. Count each user that often."
             )
         raise NotApplicable("the reference model's answers do not vary with the users")
@@ -84,14 +78,14 @@ def _survives_short_lists(subject: Subject) -> None:
     short = subject.answer.copy()
     short[::2, 3:], short[1, 1] = PADDING, UNKNOWN
     if np.isinf(subject.metric.measure(subject.run(short))[0]):
-        raise Broken(
+        raise CheckFailed(
             "It is infinite for a short list. A negative entry of lists.items is no item: use look_up()."
         )
 
 
 def _explains_itself(subject: Subject) -> None:
     if not subject.metric.explanation:
-        raise Broken("Give the class a docstring. Tables show its first paragraph.")
+        raise CheckFailed("Give the class a docstring. Tables show its first paragraph.")
 
 
 CHECKS: dict[str, Callable[[Subject], None]] = {

@@ -9,20 +9,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from harness.checks.outcomes import Broken, NotApplicable, dataset_for, run_checks
-from harness.methods.method import Method
-from harness.methods.requests import find_method
+from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, run_checks
+from harness.methods.loading import load_classes
+from harness.methods.method import Method, find_method
 from harness.model import Model
+from harness.plan.spaces import load_space
+from harness.plan.trial import Trial
 from harness.plugins.process_state import restoring_process
-from harness.results.dataset import Dataset
-from harness.suites.spaces import load_space
-from harness.tasks.base import Variant
+from harness.run.assembly import run_trial
+from harness.run.training import evaluating, seed_everything
+from harness.tasks.base import Dataset, ViewOptions
 from harness.tasks.ranking.training_data import TrainingData
-from harness.trials.direct import run_trial
-from harness.trials.epochs import evaluating
-from harness.trials.opening import opening
-from harness.trials.seeding import seed_everything
-from harness.trials.trial import Trial
 
 CPU = torch.device("cpu")
 MOST_USERS = 200
@@ -41,26 +38,26 @@ class Subject:
 def check_model(request: str | type, settings: Mapping[str, Any] | None, source: Any) -> pd.DataFrame:
     method = find_method(request, settings)
     dataset = dataset_for(method.task, source, method.needs_features)
-    with restoring_process(defaults=True), opening(method.sources) as opened:
-        return run_checks(CHECKS, Subject(opened.bind(method), dataset))
+    with restoring_process(defaults=True), load_classes(method.sources) as classes:
+        return run_checks(CHECKS, Subject(classes.bind(method), dataset))
 
 
 def runs(subject: Subject) -> None:
     """A user's own data is only validated on."""
-    method, is_generated = subject.method, subject.dataset.prepared.facts["generated"]
+    method, is_generated = subject.method, subject.dataset.prepared.facts.generated
     short = method.with_settings({"epochs": 2}) if method.trains else method
     record = run_trial(
         Trial(subject.dataset, short, stage="final" if is_generated else "search", keep_outputs=True)
     ).record
     if record.failed and "feature column" in str(record.error) and is_generated:
-        raise Broken(f"{record.error} Check it on data that has its columns, with --dataset.")
+        raise CheckFailed(f"{record.error} Check it on data that has its columns, with --dataset.")
     if record.failed:
-        raise Broken(record.traceback)
+        raise CheckFailed(record.traceback)
 
 
 def _seed_repeats(subject: Subject) -> None:
     if not _same(_scores(subject, _trained(subject)), _scores(subject, _trained(subject))):
-        raise Broken(
+        raise CheckFailed(
             "Two runs with one seed gave different scores. Draw random numbers from torch's, NumPy's or "
             "Python's global generator, which the harness seeds, and keep no state in the class or module."
         )
@@ -71,7 +68,7 @@ def _is_as_deterministic_as_declared(subject: Subject) -> None:
         raise NotApplicable("the model trains")
     varies = not _same(*(_scores(subject, _trained(subject, seed=seed)) for seed in (0, 1)))
     if subject.method.base.is_deterministic and varies:
-        raise Broken("Two seeds gave different scores. Remove deterministic = True.")
+        raise CheckFailed("Two seeds gave different scores. Remove deterministic = True.")
     if not subject.method.base.is_deterministic and not varies:
         raise NotApplicable("two seeds agree, so deterministic = True would let it run once")
 
@@ -81,7 +78,7 @@ def _scoring_repeats(subject: Subject) -> None:
     first = _scores(subject, model)
     torch.rand(1)
     if not _same(first, _scores(subject, model)):
-        raise Broken(
+        raise CheckFailed(
             "Scoring twice gave different scores. Apply dropout only when self.training is true, seed any "
             "other noise, and start recurrent state afresh in each pass."
         )
@@ -90,7 +87,9 @@ def _scoring_repeats(subject: Subject) -> None:
 def _learns(subject: Subject) -> None:
     _require_training(subject)
     if _same(_scores(subject, _trained(subject, epochs=0)), _scores(subject, _trained(subject))):
-        raise Broken("Training did not change the scores. Do not detach the output, and step the optimiser.")
+        raise CheckFailed(
+            "Training did not change the scores. Do not detach the output, and step the optimiser."
+        )
 
 
 def _restores(subject: Subject) -> None:
@@ -100,7 +99,7 @@ def _restores(subject: Subject) -> None:
     _train(model, epochs=2)
     model.load_state_dict(state)
     if not _same(scores, _scores(subject, model)):
-        raise Broken(
+        raise CheckFailed(
             "Loading an earlier state_dict() did not bring back its scores, so the test would not see the "
             "selected epoch. Keep all that training changes in parameters or registered buffers."
         )
@@ -113,12 +112,14 @@ def _blocks_agree(subject: Subject) -> None:
         users, edges = torch.arange(min(model.view.n_users, MOST_USERS)), model.view.edges
         whole = scorer.block(users)
         if not _same(whole.flip(0), torch.cat([scorer.block(part) for part in users.flip(0).split(7)])):
-            raise Broken("A user's scores depend on who else is in the block. Score each row on its own.")
+            raise CheckFailed(
+                "A user's scores depend on who else is in the block. Score each row on its own."
+            )
         inside = edges.users < len(users)
         if model.view.loss_calls and not _same(
             scorer.pairs(edges)[inside], whole[edges.users[inside], edges.items[inside]]
         ):
-            raise Broken(
+            raise CheckFailed(
                 "pairs() and block() score the same pairs differently, so it is not ranked as it is trained."
             )
 
@@ -134,7 +135,9 @@ def _fair_has_effect(subject: Subject) -> None:
     subject.period.training.require_fair_groups(fair.with_settings({}).settings["fair_groups"])
     weighted = (replace(subject, method=fair.with_settings({"fair_weight": weight})) for weight in (0, 100))
     if _same(*(_scores(each, _trained(each)) for each in weighted)):
-        raise Broken("+fair changes nothing. Train on self.view.loss(scorer), which holds the fairness loss.")
+        raise CheckFailed(
+            "+fair changes nothing. Train on self.view.loss(scorer), which holds the fairness loss."
+        )
 
 
 def _survives_odd_graphs(subject: Subject) -> None:
@@ -142,7 +145,9 @@ def _survives_odd_graphs(subject: Subject) -> None:
     odd = odd_graph(subject.period.training)
     subject.method.check(odd)
     if not _scores(subject, _trained(subject, training=odd)).isfinite().all():
-        raise Broken("A score is not finite. Guard divisions by a degree, and means over an empty snapshot.")
+        raise CheckFailed(
+            "A score is not finite. Guard divisions by a degree, and means over an empty snapshot."
+        )
 
 
 def odd_graph(like: TrainingData) -> TrainingData:
@@ -171,7 +176,7 @@ def space_is_valid(subject: Subject) -> None:
     if not load_space(subject.method):
         raise NotApplicable("there is nothing to tune")
     if unknown := subject.method.trade_off - set(subject.method.fields):
-        raise Broken(f"trade_off names {', '.join(sorted(unknown))}, which the Config lacks.")
+        raise CheckFailed(f"trade_off names {', '.join(sorted(unknown))}, which the Config lacks.")
 
 
 CHECKS: dict[str, Callable[[Subject], None]] = {
@@ -190,8 +195,8 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
 
 def _trained(subject: Subject, epochs: int = 2, training: Any = None, seed: int = 0) -> Model:
     method = subject.method
-    variant = Variant(method.fair_settings, features=subject.dataset.features)
-    view = method.task.evaluation.make_view(training or subject.period.training, variant, CPU)
+    variant = ViewOptions(method.fair_settings, features=subject.dataset.features)
+    view = method.task.make_view(training or subject.period.training, variant, CPU)
     seed_everything(seed)
     model = method.build(view)
     _train(model, epochs if method.trains else 0)
@@ -208,7 +213,7 @@ def _scores(subject: Subject, model: Model) -> torch.Tensor:
     with evaluating(model, CPU) as scorer:
         if subject.method.task.gives_lists:
             return scorer.block(torch.arange(min(model.view.n_users, MOST_USERS))).clone()
-        return subject.method.task.evaluation.make_evaluator(subject.period, CPU).probe(scorer)
+        return subject.method.task.make_evaluator(subject.period, CPU).probe(scorer)
 
 
 def _same(first: torch.Tensor, second: torch.Tensor) -> bool:

@@ -11,13 +11,12 @@ from harness.data.loading import load_log
 from harness.data.log import Log
 from harness.errors import ImpossiblePairing, InputError
 from harness.plugins.libraries import users_traceback
-from harness.results.dataset import Dataset
-from harness.tasks.base import Task
+from harness.tasks.base import Dataset, Task
 
 Subject = TypeVar("Subject")
 
 
-class Broken(Exception):
+class CheckFailed(Exception):
     """The message says what was seen and what to change."""
 
 
@@ -36,7 +35,7 @@ def run_checks(checks: Mapping[str, Callable[[Subject], None]], subject: Subject
             lines.append((name, "passed", ""))
         except (NotApplicable, ImpossiblePairing) as reason:
             lines.append((name, "skipped", str(reason)))
-        except (Broken, InputError) as problem:
+        except (CheckFailed, InputError) as problem:
             lines.append((name, "failed", str(problem)))
         except (Exception, SystemExit) as error:
             lines.append((name, "failed", users_traceback(error)))
@@ -46,9 +45,9 @@ def run_checks(checks: Mapping[str, Callable[[Subject], None]], subject: Subject
 def dataset_for(task: Task, source: Any, needs_features: bool = False) -> Dataset:
     """A small generated log, unless the user names a data set."""
     log = _small_log() if source is None else load_log(source)
-    settings = task.preparation.SETTINGS(**task.preparation.SMALL if source is None else {})
-    features = task.preparation.read_features(log, settings) if needs_features else None
-    return Dataset(log.name, task.preparation.prepare(log, settings), features=features)
+    settings = task.settings_type(**task.small_settings if source is None else {})
+    features = task.read_features(log, settings) if needs_features else None
+    return Dataset(log.name, task.prepare(log, settings), features=features)
 
 
 @cache

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from harness.checks.models import Subject, runs, space_is_valid
-from harness.checks.outcomes import Broken, NotApplicable, dataset_for, run_checks
-from harness.methods.method import Method
-from harness.methods.requests import find_method
-from harness.suites.spaces import load_space
+from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, run_checks
+from harness.methods.method import Method, find_method
+from harness.plan.spaces import load_space
+from harness.plan.trial import Trial
+from harness.run.assembly import run_trial
 from harness.tasks.flat import array_hash
-from harness.trials.direct import run_trial
-from harness.trials.trial import Trial
 
 BASE_MODEL = "itemknn"
 
@@ -26,7 +25,7 @@ def check_reranker(request: str | type, settings: Mapping[str, Any] | None, sour
 
 def _seed_repeats(subject: Subject) -> None:
     if _lists(subject, subject.method) != _lists(subject, subject.method):
-        raise Broken(
+        raise CheckFailed(
             "Two runs with one seed gave different lists. Draw random numbers from torch's, NumPy's or "
             "Python's global generator, which the harness seeds, and keep no state in the class or module."
         )
@@ -34,7 +33,7 @@ def _seed_repeats(subject: Subject) -> None:
 
 def _changes_lists(subject: Subject) -> None:
     if _lists(subject, subject.method) == _lists(subject, subject.method.base):
-        raise Broken("The lists are the model's own. Pass the new scores to candidates.top().")
+        raise CheckFailed("The lists are the model's own. Pass the new scores to candidates.top().")
 
 
 def _survives_without_protected(subject: Subject) -> None:
@@ -66,5 +65,5 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
 def _lists(subject: Subject, method: Method) -> str:
     result = run_trial(Trial(subject.dataset, method, stage="search"))
     if result.record.failed:
-        raise Broken(result.record.traceback)
+        raise CheckFailed(result.record.traceback)
     return array_hash(result.answers)

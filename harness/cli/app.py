@@ -7,10 +7,9 @@ import sys
 
 import typer
 
-from harness.cli import audit, bundle, data, reporting, run, tools
-from harness.cli.help import Group, add_command
-from harness.errors import InputError
-from harness.execution.full_disk import explaining_full_disk
+from harness.cli import audit, data, reporting, run, tools
+from harness.cli.options import Group, add_command
+from harness.errors import InputError, explaining_full_disk
 
 app = typer.Typer(
     help="A benchmark for fair graph learning.",
@@ -23,7 +22,7 @@ add_command(app, run.run, "run --dataset demo --model gcn --model popularity")
 add_command(app, run.search, "search --dataset demo --model gcn+fair --trials 20")
 add_command(app, reporting.leaderboard, "leaderboard --against popularity")
 add_command(app, reporting.report, "report --dataset demo --width 3.3in")
-add_command(app, bundle.bundle, "bundle --to bundle.zip")
+add_command(app, tools.bundle, "bundle --to bundle.zip")
 add_command(app, tools.ui, "ui --port 5001")
 add_command(app, tools.sync, "sync --out runs")
 add_command(app, audit.audit, "audit --dataset log.csv --lists lists.csv --protocol none")

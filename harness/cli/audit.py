@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from harness.cli.options import Columns, Encoding, Missing, Sep, SetValues, TimeFormat, data_settings
 from harness.cli.printing import print_frame
 from harness.errors import unknown_name
-from harness.text import printable
+from harness.messages import printable
+from harness.plan.options import DataOptions
 
 if TYPE_CHECKING:
-    from harness.auditing.findings import Audit
+    from harness.audit.findings import Audit
 
 FILING = "Filing the lists as a leaderboard row"
 
 
 def audit(
+    options: DataOptions,
     dataset: Annotated[str, Option(metavar="NAME|PATH", help="The log.")],
     lists: Annotated[str, Option(metavar="FILE", help="A table of user, item, and rank or score.")],
     protocol: Annotated[
@@ -63,28 +64,20 @@ def audit(
         str | None,
         Option(metavar="FILE", help="Under paper, lists of the exported candidates.", rich_help_panel=FILING),
     ] = None,
-    settings: SetValues = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    encoding: Encoding = None,
-    time_format: TimeFormat = None,
-    missing: Missing = None,
 ) -> None:
     """Score another system's top-k lists: does it starve rising items?"""
-    from harness.auditing import audit as auditing
-    from harness.auditing.findings import REFERENCES
+    from harness.audit.audit import audit as audit_lists
+    from harness.audit.findings import REFERENCES
     from harness.reporting.tables.exports import frame_records
 
     if against not in REFERENCES:
         raise unknown_name("reference", against, REFERENCES)
-    result = auditing.audit(
+    result = audit_lists(
         dataset,
         lists,
         protocol=protocol,
         k=k,
-        settings=data_settings(
-            settings, columns=columns, sep=sep, encoding=encoding, time_format=time_format, missing=missing
-        ),
+        settings=options.settings | options.reading,
         list_columns=list_columns,
         list_encoding=list_encoding,
         report=report,
@@ -109,7 +102,7 @@ def audit(
 
 
 def _print(result: Audit) -> None:
-    from harness.auditing.tables import audit_tables
+    from harness.audit.tables import audit_tables
 
     generated = " (generated data)" if result.generated else ""
     print(printable(result.summary), end="\n\n")

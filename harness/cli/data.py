@@ -9,48 +9,28 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from harness.cli.options import (
-    Columns,
-    Encoding,
-    Missing,
-    Protocol,
-    Sep,
-    SetValues,
-    TimeFormat,
-    data_settings,
-)
 from harness.errors import InputError
-from harness.text import printable
+from harness.messages import printable
+from harness.plan.options import DataOptions
+from harness.settings import without_none
 
 Source = Annotated[str, typer.Argument(metavar="NAME|PATH", help="A named data set, a file or a folder.")]
+Protocol = Annotated[str | None, typer.Option(metavar="paper|strict", help="How the data is split.")]
 
 
 def show(
     source: Source,
+    options: DataOptions,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     protocol: Protocol = None,
-    assignments: SetValues = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    encoding: Encoding = None,
-    time_format: TimeFormat = None,
-    missing: Missing = None,
 ) -> None:
     """Count a data set's rows, users and items, and show its split, snapshots and item groups."""
     from harness.data.loading import load_log
     from harness.data.summary import describe_log
+    from harness.tasks.ranking.preparation import describe_split
     from harness.tasks.ranking.settings import RankingSettings, separate_reading
-    from harness.tasks.ranking.summary import describe_split
 
-    values = data_settings(
-        assignments,
-        protocol=protocol,
-        columns=columns,
-        sep=sep,
-        encoding=encoding,
-        time_format=time_format,
-        missing=missing,
-    )
+    values = options.settings | options.reading | without_none({"protocol": protocol})
     reading, split = separate_reading(values)
     ranking = RankingSettings.parse(split, "the split")
 
@@ -73,22 +53,14 @@ def show(
 
 def export(
     source: Source,
+    options: DataOptions,
     to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     protocol: Protocol = None,
-    assignments: SetValues = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    encoding: Encoding = None,
-    time_format: TimeFormat = None,
-    missing: Missing = None,
 ) -> None:
     """Write the split as CSV files, to train a baseline elsewhere."""
-    from harness.auditing.export import export_split
+    from harness.audit.export import export_split
 
-    values = data_settings(
-        assignments, columns=columns, sep=sep, encoding=encoding, time_format=time_format, missing=missing
-    )
-    print(*export_split(source, to, protocol=protocol, settings=values), sep="\n")
+    print(*export_split(source, to, protocol=protocol, settings=options.settings | options.reading), sep="\n")
 
 
 def fetch(name: Annotated[str, typer.Argument(metavar="NAME", help="A named data set.")]) -> None:

@@ -1,46 +1,66 @@
-"""Options that several commands take."""
+"""Turn a class of options into a command's flags, and add to what `--help` says."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
-from typer import Option
+from typer import Option, Typer
+from typer.core import TyperCommand, TyperGroup
 
 from harness.errors import InputError
+from harness.plan.options import DataOptions
 
-READING = "Reading a file"
-
-Columns = Annotated[
-    str | None,
-    Option(help="Column names or positions from 0, as in user=A,item=B,time=C.", rich_help_panel=READING),
-]
-Sep = Annotated[str | None, Option(help="The field separator.", rich_help_panel=READING)]
-Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8.", rich_help_panel=READING)]
-TimeFormat = Annotated[
-    str | None, Option(help="A strptime pattern, or the unit of numeric times.", rich_help_panel=READING)
-]
-Missing = Annotated[
-    list[str] | None,
-    Option(
-        metavar="TEXT",
-        help="A spelling that means no value, such as NA. Repeatable.",
-        rich_help_panel=READING,
-    ),
-]
-SetValues = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Change a setting; MODEL.KEY=VALUE for one model. Repeatable."),
-]
-Protocol = Annotated[str | None, Option(metavar="paper|strict", help="How the data is split and ranked.")]
-Metrics = Annotated[
-    list[str] | None,
-    Option(
-        "--metric",
-        metavar="NAME|FILE.py:Class",
-        help="Show this metric, such as mrr_20 or ndcg_50. Repeatable.",
-    ),
-]
 Out = Annotated[Path, Option(help="The folder that holds the results.")]
 DEFAULT_OUT = Path("runs")
+
+
+def add_command(app: Typer, function: Callable[..., None], example: str) -> None:
+    """The example starts with the words that name the command."""
+    name = example.removeprefix("data ").split()[0]
+    app.command(name, cls=Command, epilog=f"Example: harness {example}")(_with_flags(function))
+
+
+def _with_flags(function: Callable[..., None]) -> Callable[..., None]:
+    """A parameter `options` becomes a flag for each field of its class, which then validates them."""
+    parameters = dict(inspect.signature(function, eval_str=True).parameters)
+    if "options" not in parameters:
+        return function
+    kind: type[DataOptions] = parameters.pop("options").annotation
+    flags = [_flag(kind, flag, name) for flag, name in kind.flags().items()]
+
+    @wraps(function)
+    def command(**values: Any) -> None:
+        given = {flag.name: values.pop(flag.name) for flag in flags}
+        if given["settings"]:
+            given["settings"] = parse_assignments(given["settings"])
+        function(options=kind.of(given), **values)
+
+    own = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters.values()]
+    vars(command)["__signature__"] = inspect.Signature([*own, *flags])
+    command.__annotations__ = {each.name: each.annotation for each in (*own, *flags)}
+    return command
+
+
+def _flag(kind: type[DataOptions], flag: str, name: str) -> inspect.Parameter:
+    """Its values stay text, and it is None unless given."""
+    field, shown = kind.model_fields[name], kind.presentation(name)
+    text, value_type = str(field.description), Any
+    if field.annotation in (bool, bool | None):
+        value_type = bool | None  # type: ignore[assignment]
+        flag = flag if field.annotation is bool else f"{flag}/--no-{flag.removeprefix('--')}"
+    elif get_origin(field.annotation) in (list, dict):
+        value_type, text = list[str] | None, f"{text} Repeatable."  # type: ignore[assignment]
+    else:
+        value_type = str | None  # type: ignore[assignment]
+    if field.default:
+        text += f" By default {field.default}."
+    option = Option(
+        flag, metavar=shown.metavar or "TEXT", help=text, show_default=False, rich_help_panel=shown.panel
+    )
+    annotation = Annotated[value_type, option]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
@@ -54,5 +74,20 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
     return values
 
 
-def data_settings(assignments: list[str] | None, **flags: object) -> dict[str, Any]:
-    return parse_assignments(assignments) | {key: value for key, value in flags.items() if value is not None}
+class _PlainFlags:
+    """Typer would show a flag as `--json <bool>`, as if it took a value."""
+
+    def get_params(self, context: object) -> list[Any]:
+        options = super().get_params(context)  # type: ignore[misc]
+        for option in options:
+            if getattr(option, "is_flag", False):
+                option.metavar = ""
+        return options
+
+
+class Command(_PlainFlags, TyperCommand):
+    pass
+
+
+class Group(_PlainFlags, TyperGroup):
+    pass

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from harness.text import printable
+from harness.messages import printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.cli.options import DEFAULT_OUT, Metrics, Out
+from harness.cli.options import DEFAULT_OUT, Out
 from harness.errors import InputError
 
 FILTERS = "Filters (each repeatable)"
@@ -28,7 +28,10 @@ def leaderboard(
     out: Out = DEFAULT_OUT,
     output_format: Annotated[Format, Option("--format", help="How to print it.")] = Format.TABLE,
     sort: Annotated[str | None, Option(help="A metric, best first, or 'model'.")] = None,
-    metric: Metrics = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(metavar="NAME|FILE.py:Class", help="Show this metric, such as mrr_20. Repeatable."),
+    ] = None,
     across_datasets: Annotated[
         bool, Option("--across-datasets", help="One table for each protocol, of models by data sets.")
     ] = False,
@@ -109,6 +112,6 @@ def report(
     )
     print(page, flush=True)
 
-    from harness.tracking.sync import sync
+    from harness.export.tracking.sync import sync
 
     sync(Store(out))

@@ -1,222 +1,51 @@
 """`harness run` and `harness search`."""
 
-from __future__ import annotations
-
+import os
+import shlex
 import signal
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
-from typer import Option
 
-from harness.cli.options import (
-    DEFAULT_OUT,
-    Columns,
-    Encoding,
-    Metrics,
-    Missing,
-    Out,
-    Protocol,
-    Sep,
-    SetValues,
-    TimeFormat,
-    parse_assignments,
-)
-from harness.cli.outcomes import print_fronts, print_outcome, print_preview
-from harness.execution.collector import loading
+from harness.cli.printing import print_frame
 from harness.kernels.allocator import keep_freed_memory
+from harness.plan.options import Options, SearchOptions
+from harness.processes import paused_collector
 
 if TYPE_CHECKING:
-    from harness.api.command import Command
-    from harness.execution.runner import Outcome
-
-COMPUTE = "Compute"
-SuiteName = Annotated[
-    str | None, Option("--suite", metavar="NAME|FILE", help="A built-in suite or a YAML file.")
-]
-Datasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME|PATH", help="Repeatable.")]
-Models = Annotated[
-    list[str] | None,
-    Option(
-        "--model",
-        metavar="NAME|FILE.py:Class",
-        help="Repeatable. Add +fair, +calibrate, +mmr, +quota or +FILE.py:Class.",
-    ),
-]
-Seeds = Annotated[int | None, Option(help="Repeats of each model; the suite's, or 5.")]
-Repeat = Annotated[
-    str | None,
-    Option(metavar="seeds|identical", help="Vary the seed, or only the order of the training edges."),
-]
-KeepOutputs = Annotated[
-    bool, Option("--keep-outputs", help="Write out the model, its embeddings and its lists.")
-]
-DryRun = Annotated[bool, Option("--dry-run", help="List the trials and which are done, and run nothing.")]
-InProcess = Annotated[
-    bool,
-    Option("--in-process", help="Run here, without Ray, so that a debugger works.", rich_help_panel=COMPUTE),
-]
-Address = Annotated[
-    str | None,
-    Option(
-        metavar="HOST:PORT",
-        help="Join this Ray cluster; by default RAY_ADDRESS's. `local` starts Ray here.",
-        rich_help_panel=COMPUTE,
-    ),
-]
-Cpus = Annotated[int | None, Option(help="Threads for each trial; 1 by default.", rich_help_panel=COMPUTE)]
-Gpus = Annotated[
-    float | None,
-    Option(
-        help="A share of a GPU for models that use one, or 0; by default from each trial's size.",
-        rich_help_panel=COMPUTE,
-    ),
-]
-Workers = Annotated[
-    int | None, Option(help="The most trials at once; by default all that fit.", rich_help_panel=COMPUTE)
-]
-Timeout = Annotated[
-    float | None,
-    Option(
-        metavar="SECONDS", help="Fail a trial when one of its fits takes longer.", rich_help_panel=COMPUTE
-    ),
-]
+    from harness.plan.plan import Plan
+    from harness.run.scheduler import Scheduler
 
 
-def run(
-    suite: SuiteName = None,
-    dataset: Datasets = None,
-    model: Models = None,
-    protocol: Protocol = None,
-    seeds: Seeds = None,
-    tune: Annotated[int | None, Option(metavar="N", help="First search N trials for every model.")] = None,
-    settings: SetValues = None,
-    repeat: Repeat = None,
-    metric: Metrics = None,
-    keep_outputs: KeepOutputs = False,
-    out: Out = DEFAULT_OUT,
-    dry_run: DryRun = False,
-    in_process: InProcess = False,
-    address: Address = None,
-    cpus_per_trial: Cpus = None,
-    gpus_per_trial: Gpus = None,
-    workers: Workers = None,
-    trial_timeout: Timeout = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    encoding: Encoding = None,
-    time_format: TimeFormat = None,
-    missing: Missing = None,
-) -> None:
+def run(options: Options) -> None:
     """Train and evaluate what the output folder lacks, and print the leaderboard."""
-    with loading():
-        from harness.api.command import Command
-        from harness.execution.resources import Resources
-        from harness.results.store import Store
-        from harness.suites.plan import make_plan
-        from harness.suites.schema import reading_options
+    if options.gpus_per_trial == 0:  # Before a model's imports can look for one.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    with paused_collector():
+        from harness.api import checked_plan
 
-    resources = Resources.of(in_process, address, cpus_per_trial, gpus_per_trial, workers, trial_timeout)
-    reading = reading_options(columns, sep, encoding, time_format, missing)
-    overrides = {"protocol": protocol, "seeds": seeds, "tune": tune, "repeat": repeat, **reading}
-    plan = make_plan(
-        suite,
-        dataset,
-        model,
-        parse_assignments(settings),
-        overrides,
-        keep_outputs=keep_outputs,
-        download=not dry_run,
-    )
-    command = Command(plan, Store(out), resources, metric)
-    if dry_run:
-        print_preview(command)
-    else:
-        print_outcome(command, _execute(command))
+    plan = checked_plan(options)
+    if plan.options.dry_run:
+        _print_preview(plan)
+        return
+    scheduler = _execute(plan)
+    if isinstance(options, SearchOptions):
+        _print_fronts(scheduler)
+    _print_outcome(plan, scheduler)
+    if not scheduler.all_succeeded:
+        raise typer.Exit(1)
 
 
-def search(
-    trials: Annotated[int, Option(metavar="N", help="Candidates in all. Raising it extends the study.")],
-    model: Models = None,
-    dataset: Datasets = None,
-    objective: Annotated[
-        list[str] | None,
-        Option(
-            metavar="METRIC", help="Repeatable. By default accuracy against the protocol's fairness metric."
-        ),
-    ] = None,
-    space: Annotated[
-        Path | None, Option(metavar="FILE", help="A search space instead of the model's own.")
-    ] = None,
-    trial_seeds: Annotated[int, Option(help="Score a candidate as the mean over this many seeds.")] = 1,
-    batch_size: Annotated[int, Option(help="Candidates proposed together, and so run at once.")] = 4,
-    prune: Annotated[bool, Option("--prune", help="Stop trials that fall below the median curve.")] = False,
-    test_front: Annotated[
-        bool, Option("--test-front", help="Repeat and test the whole front, for a trade-off curve.")
-    ] = False,
-    suite: SuiteName = None,
-    protocol: Protocol = None,
-    seeds: Seeds = None,
-    settings: SetValues = None,
-    repeat: Repeat = None,
-    metric: Metrics = None,
-    keep_outputs: KeepOutputs = False,
-    out: Out = DEFAULT_OUT,
-    dry_run: DryRun = False,
-    in_process: InProcess = False,
-    address: Address = None,
-    cpus_per_trial: Cpus = None,
-    gpus_per_trial: Gpus = None,
-    workers: Workers = None,
-    trial_timeout: Timeout = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    encoding: Encoding = None,
-    time_format: TimeFormat = None,
-    missing: Missing = None,
-) -> None:
+def search(options: SearchOptions) -> None:
     """Search a model's settings on validation, then repeat the chosen ones over fresh seeds."""
-    with loading():
-        from harness.api.command import Command
-        from harness.execution.resources import Resources
-        from harness.results.store import Store
-        from harness.suites.plan import make_plan
-        from harness.suites.schema import reading_options
-        from harness.suites.searches import SearchSettings
-
-    resources = Resources.of(in_process, address, cpus_per_trial, gpus_per_trial, workers, trial_timeout)
-    searching = SearchSettings.of(
-        trials=trials,
-        objective=objective or [],
-        space=space,
-        trial_seeds=trial_seeds,
-        batch_size=batch_size,
-        prune=prune,
-        test_front=test_front,
-    )
-    reading = reading_options(columns, sep, encoding, time_format, missing)
-    overrides = {"protocol": protocol, "seeds": seeds, "repeat": repeat, **reading}
-    plan = make_plan(
-        suite,
-        dataset,
-        model,
-        parse_assignments(settings),
-        overrides,
-        search=searching,
-        keep_outputs=keep_outputs,
-        download=not dry_run,
-    )
-    command = Command(plan, Store(out), resources, metric)
-    if dry_run:
-        print_preview(command)
-    else:
-        print_fronts(outcome := _execute(command))
-        print_outcome(command, outcome)
+    run(options)
 
 
-def _execute(command: Command) -> Outcome:
-    if command.resources.in_process:
+def _execute(plan: "Plan") -> "Scheduler":
+    from harness.api import execute
+
+    if plan.options.in_process:
         keep_freed_memory()
     stopped_by = signal.SIGINT
 
@@ -229,7 +58,7 @@ def _execute(command: Command) -> Outcome:
 
     earlier = signal.signal(signal.SIGTERM, terminate)
     try:
-        return command.execute()
+        return execute(plan)
     except KeyboardInterrupt:
         what = "Interrupted" if stopped_by == signal.SIGINT else "Stopped by SIGTERM"
         print(
@@ -238,3 +67,60 @@ def _execute(command: Command) -> Outcome:
         raise typer.Exit(128 + stopped_by) from None
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+def _print_preview(plan: "Plan") -> None:
+    import pandas as pd
+
+    from harness.run.runner import preview
+
+    trials, estimate = preview(plan)
+    print_frame(pd.DataFrame(trials))
+    for each in plan.skipped:
+        print(f"Skipped: {each.model} on {each.dataset}: {each.reason}.")
+    to_run = sum(trial.state == "to run" for trial in trials)
+    print(f"{len(trials)} trials: {len(trials) - to_run} done, {to_run} to run.")
+    if estimate:
+        print(estimate)
+
+
+def _print_outcome(plan: "Plan", scheduler: "Scheduler") -> None:
+    from harness.api import boards_of
+    from harness.reporting.views import show_standings
+    from harness.results.store import LOG_FILE
+
+    store, records = scheduler.store, scheduler.records.values()
+    show_standings(store, boards_of(plan, scheduler), metric=plan.options.metric)
+    for record in {record.error: record for record in records if record.status == "crashed"}.values():
+        print(f"\n{record.model} crashed on {record.dataset}:\n{record.traceback}", file=sys.stderr)
+    printed = {}
+    for record in records:
+        folder = store.trial_folder(record.key)
+        about = f"{record.model} on {record.dataset}, seed {record.seed}"
+        if plan.options.keep_outputs and record.outputs:
+            print(f"Outputs of {about}: {folder / 'outputs'}")
+        if (folder / LOG_FILE).exists() and (record.failed or record.model not in printed):
+            printed[record.model] = f"What {about} printed: {folder / LOG_FILE}"
+    for line in printed.values():
+        print(line, file=sys.stderr)
+
+
+def _print_fronts(scheduler: "Scheduler") -> None:
+    from harness.api import candidates_frame
+    from harness.results.labels import settings_text
+
+    for search in scheduler.distinct_searches:
+        record, frame, chosen = search.record, candidates_frame(search), search.chosen()
+        states = ", ".join(f"{count} {state}" for state, count in frame["state"].value_counts().items())
+        ascending = record.directions[0] == "minimize"
+        front = frame[frame["on_front"]].sort_values(record.objectives[0], ascending=ascending)
+        changes = [" ".join(settings_text(record.candidates[number].settings)) for number in front["trial"]]
+        shown = front[["trial", *record.objectives]].assign(settings=changes)
+        what = "Pareto front" if len(record.objectives) > 1 else "Best trial"
+        print_frame(shown, f"{what} of {record.model} on {record.dataset}, on validation ({states})")
+        for error in frame["error"].dropna().unique():
+            print(f"Failed: {error}")
+        if chosen is not None:
+            print(f"Chosen: trial {chosen.number}. To run it again:")
+            suite, out = map(os.path.relpath, (scheduler.store.best_file(record.id), scheduler.store.folder))
+            print(f"  {shlex.join(['harness', 'run', '--suite', suite, '--out', out])}\n")

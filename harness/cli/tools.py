@@ -1,12 +1,14 @@
-"""`harness list`, `check`, `ui` and `sync`."""
+"""`harness list`, `check`, `ui`, `sync` and `bundle`."""
 
 import sys
 import textwrap
+from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
-from harness.cli.options import DEFAULT_OUT, Out, SetValues, parse_assignments
+from harness.cli.options import DEFAULT_OUT, Out, parse_assignments
 from harness.cli.printing import print_frame
 
 
@@ -19,7 +21,7 @@ def list_choices(
     ] = None,
 ) -> None:
     """List the models, suites and data sets, or the settings that --set can change."""
-    from harness.api import catalogue
+    from harness.plan import catalogue
 
     if name == "metrics":
         print_frame(catalogue.list_metrics(), "Metrics (20 stands for any cut-off up to 100)")
@@ -40,7 +42,9 @@ def list_choices(
 
 def check(
     model: Annotated[str, typer.Argument(metavar="FILE.py:Class", help="Or a registered name.")],
-    settings: SetValues = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+    ] = None,
     dataset: Annotated[
         str | None, typer.Option(metavar="NAME|PATH", help="Instead of generated data.")
     ] = None,
@@ -66,8 +70,8 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
 ) -> None:
     """Open MLflow's UI on the output folder, until Ctrl-C."""
+    from harness.export.tracking.ui import links, serve
     from harness.results.store import Store
-    from harness.tracking.ui import links, serve
 
     store = Store(out)
     store.require_results()
@@ -85,10 +89,20 @@ def ui(
 
 def sync(out: Out = DEFAULT_OUT) -> None:
     """Bring MLflow up to date with the output folder, or rebuild it from there."""
+    from harness.export.tracking import sync as tracking
     from harness.results.store import Store
-    from harness.tracking import sync as tracking
 
     store = Store(out)
     store.require_results()
     if not tracking.sync(store):
         raise typer.Exit(1)
+
+
+def bundle(
+    out: Out = DEFAULT_OUT,
+    to: Annotated[Path, Option(help="The zip file to write. It must not exist.")] = Path("bundle.zip"),
+) -> None:
+    """Pack what a reviewer needs to rebuild the tables and rerun the trials, without the data."""
+    from harness.export.bundle.bundle import bundle as write_bundle
+
+    print(write_bundle(out, to))

@@ -11,12 +11,12 @@ from harness.data.features import list_entries
 from harness.data.grouping import NO_GROUP, Grouping, GroupNames, Side
 from harness.data.labellers import TRENDS
 from harness.data.log import Log
-from harness.data.notes import note
 from harness.data.readers.cells import quote
 from harness.data.readers.groups import read_groups
 from harness.data.side_tables import side_table_of
 from harness.data.spec import TABLE_ENCODING, ReadSettings, TableSettings
 from harness.errors import InputError
+from harness.messages import note
 from harness.plugins.hashing import digest
 
 UNLABELLED = "unlabelled"

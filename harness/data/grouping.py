@@ -47,19 +47,13 @@ class GroupNames:
         return self if name in (None, self.protected) else replace(self, protected=name, reference=None)
 
     def with_members(self, codes: np.ndarray) -> "Grouping":
-        return Grouping(**{each.name: getattr(self, each.name) for each in fields(GroupNames)}, codes=codes)
+        return Grouping(**self._name_fields(), codes=codes)
 
-    def describe(self) -> dict[str, Any]:
-        """As JSON, from which `from_facts` reads it."""
-        roles = {"side": self.side, "protected": self.protected, "reference": self.reference}
-        return roles | {"names": list(self.names), "words": list(self.words)}
+    def without_members(self) -> "GroupNames":
+        return GroupNames(**self._name_fields())
 
-    @staticmethod
-    def from_facts(described: dict[str, Any] | None) -> "GroupNames | None":
-        if not described:
-            return None
-        values: dict[str, Any] = described | {key: tuple(described[key]) for key in ("names", "words")}
-        return GroupNames(**values)
+    def _name_fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(GroupNames)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,13 +14,13 @@ from harness.data.log import Log
 from harness.data.named.cache import cached_log
 from harness.data.named.downloads import data_folder, fetch
 from harness.data.named.sets import DEMO, NAMED_SETS, NamedSet
-from harness.data.notes import note
 from harness.data.pruning import drop_repeats, keep_core, settle_vertices
 from harness.data.readers.events import nothing_left, read_log
 from harness.data.readers.folders import MOVIELENS_LOGS, find_log
 from harness.data.readers.groups import read_groups
 from harness.data.spec import FILTERS, ReadSettings
 from harness.errors import InputError, unknown_name
+from harness.messages import note, slow_step
 
 # The papers' data, known by its number of events and its fingerprint wherever it lies.
 _PUBLISHED = {477_419: ("3a8e5ad6c903ee6d", "movielens"), 100_000: ("a4b3be5f7fb2e0a2", "ml-100k")}
@@ -33,7 +33,8 @@ def load_log(source: Any, settings: ReadSettings | None = None, *, name: str | N
     """
     settings = settings or ReadSettings()
     try:
-        log = _load(source, settings)
+        with slow_step(f"Reading {source if isinstance(source, str | os.PathLike) else 'the events'}"):
+            log = _load(source, settings)
     except OSError as error:
         raise InputError(f"Cannot read the data: {error}") from None
     log = replace(log, name=name or log.name)

@@ -105,9 +105,9 @@ def find_side_table(folder: Path | None, side: Side) -> Path | None:
 
 def read_side_table(path: Path, side: Side, encoding: str | None = None, column: str = "") -> SideTable:
     sep, columns = _MOVIELENS.get(path.name, (None, []))
-    reading = ReadSettings.parse(
-        {"sep": sep, "encoding": encoding or (sep and "latin-1")}, f"the {side} table"
-    )
+    if encoding is None and _is_older_movielens(path):
+        encoding = "latin-1"
+    reading = ReadSettings.parse({"sep": sep, "encoding": encoding}, f"the {side} table")
     table = open_table(path, reading, (column, "id", "title"), TABLE_ENCODING)
     rows = table.to_frame()
     if table.has_header:
@@ -115,6 +115,16 @@ def read_side_table(path: Path, side: Side, encoding: str | None = None, column:
     if rows.shape[1] != len(columns):
         raise InputError(f"{path} needs a header that names its columns, one of them {side}.")
     return _movielens_table(_by_id(rows.set_axis(columns, axis="columns"), side, path), path)
+
+
+def _is_older_movielens(path: Path) -> bool:
+    """MovieLens-100K or 1M. The `movies.dat` of 10M and of MovieTweetings has no such users beside it."""
+    if path.name != "movies.dat":
+        return path.name in _MOVIELENS
+    if not (users := path.with_name("users.dat")).is_file():
+        return False
+    with users.open("rb") as lines:
+        return len(lines.readline().split(b"::")) == len(_MOVIELENS[users.name][1])
 
 
 def _movielens_table(cells: pd.DataFrame, path: Path) -> SideTable:

@@ -1,5 +1,6 @@
 """Sparse products whose index work is done once."""
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -23,14 +24,29 @@ class RowIndex:
         """Per-entry values in this index's order."""
         return values if self.order is None else values.index_select(0, self.order)
 
+    def as_csr(self, arranged_values: Tensor, n_columns: int) -> Tensor:
+        shape = (len(self.starts) - 1, n_columns)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR tensors are "in beta"
+            return torch.sparse_csr_tensor(
+                self.starts,
+                self.columns.contiguous(),
+                arranged_values.contiguous(),
+                shape,
+                check_invariants=False,
+            )
+
     def multiply(self, arranged_values: Tensor, dense: Tensor) -> Tensor:
+        dense, values = dense.detach().contiguous(), arranged_values.to(dense.dtype)
+        # cuSPARSE refuses more entries than the matrix has cells.
+        if dense.is_cuda and 0 < len(values) <= (len(self.starts) - 1) * len(dense):
+            return self.as_csr(values, len(dense)) @ dense
         # On a CPU this kernel is about three times faster than torch's CSR product.
         return embedding_bag(
             self.columns,
-            dense.detach().contiguous(),
+            dense,
             self.starts,
             mode="sum",
-            per_sample_weights=arranged_values.to(dense.dtype),
+            per_sample_weights=values,
             include_last_offset=True,
         )
 

@@ -1,6 +1,5 @@
 """Decoders: from vertex embeddings to link logits."""
 
-import warnings
 from typing import Any
 
 import torch
@@ -69,14 +68,7 @@ class _PairProducts(torch.autograd.Function):
 
 
 def _sampled_products(users: Tensor, items: Tensor, pairs: Pairs) -> Tensor:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR tensors are "in beta"
-        pattern = torch.sparse_csr_tensor(
-            pairs.by_user.starts,
-            pairs.items,
-            users.new_zeros(len(pairs.items)),
-            (len(users), len(items)),
-            check_invariants=False,
-        )
+    pattern = pairs.by_user.as_csr(users.new_zeros(len(pairs.items)), len(items))
     return torch.sparse.sampled_addmm(pattern, users.contiguous(), items.contiguous().T).values()
 
 

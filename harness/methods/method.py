@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from harness.errors import InputError, unknown_name
-from harness.methods.registry import MODELS
+from harness.errors import ImpossiblePairing, InputError, unknown_name
+from harness.methods.registry import MODELS, RERANKERS
 from harness.model import Encoder, Model, TrainingConfig
+from harness.plugins.finding import FILE_REQUEST
 from harness.plugins.process_state import restoring_process
 from harness.plugins.sources import Source
-from harness.settings import Settings
-from harness.tasks.base import TASKS, Task
+from harness.settings import Settings, Values
+from harness.tasks.base import Task, TrainingSet
 from harness.tasks.ranking.reranker import ForSomeUsers, Reranker, StrengthSettings
 from harness.tasks.ranking.view import FairSettings
+from harness.tasks.registry import TASKS
 
+FAIR = "fair"
 MODEL, PART, RERANKER = "model", "part", "reranker"
 CLASH_PREFIX = "rerank_"
 """Before a re-ranker's setting that has the name of one of the model's."""
@@ -26,16 +30,20 @@ class Method:
     source: Source
     fair: bool = False
     reranker: Source | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: Values = field(default_factory=dict)
     uses: tuple[Source, ...] = ()
 
     @property
     def suffixes(self) -> str:
-        return "+fair" * self.fair + (f"+{self.reranker.name}" if self.reranker else "")
+        return self.name.removeprefix(self.source.name)
+
+    @property
+    def trained_name(self) -> str:
+        return f"{self.source.name}+fair" if self.fair else self.source.name
 
     @property
     def name(self) -> str:
-        return self.source.name + self.suffixes
+        return f"{self.trained_name}+{self.reranker.name}" if self.reranker else self.trained_name
 
     @property
     def base(self) -> "Method":
@@ -74,7 +82,7 @@ class Method:
         """The re-ranker's settings, by what this method calls them."""
         taken = self.model_class.Config.model_fields | FairSettings.model_fields
         own = [key for group in self._reranker_groups for key in group.model_fields]
-        return {CLASH_PREFIX * (key in taken) + key: key for key in own}
+        return {CLASH_PREFIX + key if key in taken else key: key for key in own}
 
     @property
     def fields(self) -> dict[str, FieldInfo]:
@@ -88,7 +96,7 @@ class Method:
         return {*self.model_class.trade_off, *fair, *(keys.get(own, own) for own in declared)}
 
     @property
-    def fair_settings(self) -> dict[str, Any]:
+    def fair_settings(self) -> Values:
         return {key: self.settings[key] for key in FairSettings.model_fields} if self.fair else {}
 
     @property
@@ -113,7 +121,7 @@ class Method:
             key: self._find_encoder(value) for key, value in changes.items() if isinstance(value, type)
         }
         given = {**self.settings, **changes} | {key: each.portable_request for key, each in classes.items()}
-        settings: dict[str, Any] = {}
+        settings: Values = {}
         for group, keys in self._groups():
             values = group.parse({own: given[key] for key, own in keys.items() if key in given}, self.name)
             dumped = values.model_dump(mode="json")
@@ -127,7 +135,7 @@ class Method:
                 settings[key] = uses[value].portable_request
         return replace(self, settings=settings, uses=tuple(uses[name] for name in names))
 
-    def check(self, training: Any) -> None:
+    def check(self, training: TrainingSet) -> None:
         """Raise `ImpossiblePairing` if this method cannot run on the training data."""
         for role, source in self.sources.items():
             config = self._config_of(role, source)
@@ -139,18 +147,17 @@ class Method:
         if self.fair:
             training.require_fair_groups(self.settings["fair_groups"])
 
-    def memory(self, training: Any) -> int:
+    def memory(self, training: TrainingSet) -> int:
         """Bytes to train, and then to rank and score."""
         with self.source.importable():
             return self.model_class.memory(self.config, training) + training.evaluation_memory
 
-    def build(self, view: Any) -> Model:
+    def build(self, view: object) -> Model:
         return self.model_class(self.config, view, *(source.loaded for source in self.uses))
 
-    def build_reranker(self, view: Any) -> Reranker:
+    def build_reranker(self, view: object) -> Reranker:
         assert self.reranker is not None
-        groups = self._groups()[1 + self.fair :]
-        config, *strength = (self._values(*group) for group in groups)
+        config, *strength = (self._values(*group) for group in self._reranker_settings())
         reranker = self.reranker.loaded(config, view)
         return reranker if strength in ([], [StrengthSettings()]) else ForSomeUsers(strength[0], reranker)
 
@@ -166,14 +173,19 @@ class Method:
 
     def _config_of(self, role: str, source: Source) -> Settings:
         if role in (MODEL, RERANKER):
-            return self.config if role == MODEL else self._values(*self._groups()[1 + self.fair])
+            return self.config if role == MODEL else self._values(*self._reranker_settings()[0])
         return source.loaded.Config.parse({}, source.name)
 
     def _groups(self) -> list[tuple[type[Settings], dict[str, str]]]:
         """Each class of settings, with its fields by what this method calls them."""
-        own: list[type[Settings]] = [self.model_class.Config, *[FairSettings] * self.fair]
+        own: list[type[Settings]] = [self.model_class.Config]
+        if self.fair:
+            own.append(FairSettings)
         groups = [(group, {key: key for key in group.model_fields}) for group in own]
-        return groups + [
+        return groups + self._reranker_settings()
+
+    def _reranker_settings(self) -> list[tuple[type[Settings], dict[str, str]]]:
+        return [
             (group, {key: own for key, own in self.reranker_keys.items() if own in group.model_fields})
             for group in self._reranker_groups
         ]
@@ -187,3 +199,48 @@ class Method:
 
 def declares_deterministic(kind: type) -> bool:
     return bool(vars(kind).get("deterministic"))
+
+
+def find_method(
+    request: str | type,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    fair: bool = False,
+    reranker: str | type | None = None,
+) -> Method:
+    """The keywords do for a class what the suffixes do for a name."""
+    model, *suffixes = split_request(request) if isinstance(request, str) else [request]
+    source = MODELS.find(model)
+    rerankers: list[Any] = [suffix for suffix in suffixes if str(suffix).lower() != FAIR]
+    for name in rerankers:
+        if not FILE_REQUEST.fullmatch(name) and not RERANKERS.has(name):
+            raise unknown_name("model suffix", name, [FAIR, *RERANKERS.names(), "file.py:Class"])
+    fair = fair or len(rerankers) < len(suffixes)
+    rerankers += [reranker] if reranker else []
+    if len(rerankers) > 1:
+        raise InputError(f"{source.name} can take one re-ranker, because each gives the finished lists.")
+    method = Method(source, fair, RERANKERS.find(rerankers[0]) if rerankers else None)
+    if method.suffixes and not method.task.gives_lists:
+        raise ImpossiblePairing(f"{method.name}: +fair and re-rankers apply to ranking models only.")
+    if method.fair and not method.trains:
+        raise ImpossiblePairing(
+            f"{method.name}: +fair adds a loss, and {source.name} does not train. Try {source.name}+quota."
+        )
+    if method.fair and method.model_class.has_fair_loss:
+        raise ImpossiblePairing(f"{method.name}: the fairness loss is already part of {source.name}.")
+    return method.with_settings(settings or {})
+
+
+def split_request(request: str, folder: Path = Path()) -> list[str]:
+    """At each plus sign that is not part of the path of a file, as seen from `folder`."""
+
+    def is_file(text: str) -> bool:
+        match = FILE_REQUEST.fullmatch(text.strip())
+        return bool(match and (folder / Path(match["file"]).expanduser()).is_file())
+
+    pieces, parts = request.split("+"), []
+    while pieces:
+        count = next((count for count in range(1, len(pieces) + 1) if is_file("+".join(pieces[:count]))), 1)
+        parts.append("+".join(pieces[:count]).strip())
+        del pieces[:count]
+    return parts

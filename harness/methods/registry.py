@@ -4,9 +4,9 @@ import inspect
 from typing import Any
 
 from harness.model import Model, Settings
-from harness.plugins.finding import Kind
-from harness.tasks.base import TASKS
+from harness.plugins.finding import Registry
 from harness.tasks.ranking.reranker import Reranker
+from harness.tasks.registry import TASKS
 
 BUILT_IN = {
     "fairdge": "harness.models.fairdge:FairDGE",
@@ -53,5 +53,5 @@ def _model_problem(kind: Any) -> str | None:
     return _config_problem(kind) if kind.task in TASKS else f"must have one of the tasks {', '.join(TASKS)}"
 
 
-MODELS = Kind("model", Model, BUILT_IN, "harness.models", _model_problem)
-RERANKERS = Kind("re-ranker", Reranker, BUILT_IN_RERANKERS, "harness.rerankers", _config_problem)
+MODELS = Registry("model", Model, BUILT_IN, "harness.models", _model_problem)
+RERANKERS = Registry("re-ranker", Reranker, BUILT_IN_RERANKERS, "harness.rerankers", _config_problem)

@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, unknown_name
+from harness.plugins.in_memory import is_unchanged
 from harness.plugins.libraries import is_users_module
 from harness.plugins.sources import FromFile, InMemory, Installed, Source, own_name
-from harness.plugins.values import Fingerprint
 
 FILE_REQUEST = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[^+]*))?")
 
 
 @dataclass(frozen=True)
-class Kind:
-    """A kind of class that users may add."""
+class Registry:
+    """The classes of one kind, to which users may add their own."""
 
     noun: str
     base: type
@@ -89,15 +89,17 @@ class Kind:
         if is_top_level and not is_users_module(kind.__module__):
             names = [name for name, known in self.built_in.items() if known == target]
             return Installed.read(names[0] if names else own_name(kind, kind.__name__), target)
-        in_memory = InMemory.read(kind)
         file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-        if is_top_level and file and kind.__module__ == Path(file).stem != "__main__":
-            # Where its file still says the same, it shares its results with `file.py:Class`.
+        if is_top_level and file and kind.__module__ != "__main__":
+            # Where its file still says the same, its results can be reused.
             with suppress(InputError):
-                from_file = self._from_file(Path(file), kind.__name__)
-                if Fingerprint(from_file.loaded).hash == in_memory.fingerprint:
-                    return from_file
-        return in_memory
+                if kind.__module__ == Path(file).stem:
+                    source = self._from_file(Path(file), kind.__name__)
+                else:
+                    source = Installed.read(own_name(kind, kind.__name__), target)
+                if is_unchanged(kind, source.loaded):
+                    return source
+        return InMemory.read(kind)
 
     def _require(self, candidate: Any, where: str) -> None:
         if not (inspect.isclass(candidate) and issubclass(candidate, self.base)):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path, PurePath
 from types import CodeType, ModuleType
 
@@ -56,20 +56,23 @@ class Snapshot:
 
     @contextmanager
     def importable(self) -> Iterator[Path]:
-        """A folder with these files, first on the import path. Its modules are read afresh, and forgotten."""
+        """A folder with these files, first on the import path.
+
+        All the user's modules are read afresh, wherever they lie, and are then forgotten. One that stayed
+        loaded would escape the hash, or run code that its file no longer has.
+        """
         with ExitStack() as stack:
             folder = self.folder if self._is_unchanged() else self._unpack(stack)
-            hidden = self._take_modules(folder)
-            finder = _SourceOnlyFinder(folder)
-            path, sys.path = sys.path, [*[str(folder)] * (not is_library(f"{folder}{os.sep}")), *sys.path]
+            hidden, finder, path = _take_users_modules(), _SourceOnlyFinder(), sys.path
+            sys.path = list(path) if is_library(f"{folder}{os.sep}") else [str(folder), *path]
             sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
             importlib.invalidate_caches()
             try:
                 yield folder
             finally:
                 sys.meta_path.remove(finder)
+                _take_users_modules()
                 sys.path = path
-                self._take_modules(folder)
                 sys.modules.update(hidden)
 
     def _is_unchanged(self) -> bool:
@@ -89,16 +92,16 @@ class Snapshot:
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def _take_modules(self, folder: Path) -> dict[str, ModuleType]:
-        """Remove the folder's modules from the import cache, and any `utils` that would stand in for one."""
-        names = {PurePath(name).parts[0].removesuffix(".py") for name in self.files}
-        taken = {}
-        for name, module in list(sys.modules.items()):
-            path = module_path(module) or ""
-            is_ours = path.startswith(f"{folder}{os.sep}") or name.partition(".")[0] in names
-            if path and is_ours and name != "__main__" and not is_library(path):
-                taken[name] = sys.modules.pop(name)
-        return taken
+
+def _take_users_modules() -> dict[str, ModuleType]:
+    """Remove them from the import cache. A package with compiled parts cannot be imported twice."""
+    paths = {name: module_path(module) for name, module in list(sys.modules.items())}
+    own = {name: path for name, path in paths.items() if path and not is_library(path)}
+    compiled = {
+        name.partition(".")[0] for name, path in own.items() if path.endswith(tuple(EXTENSION_SUFFIXES))
+    }
+    kept = {"__main__", "__mp_main__", *compiled}
+    return {name: sys.modules.pop(name) for name in own if name.partition(".")[0] not in kept}
 
 
 class SourceOnlyLoader(SourceFileLoader):
@@ -108,16 +111,13 @@ class SourceOnlyLoader(SourceFileLoader):
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
 
-@dataclass(eq=False)
 class _SourceOnlyFinder:
-    folder: Path
-
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
         file = spec.origin if spec and isinstance(spec.loader, SourceFileLoader) else None
-        if not (spec and file and file.startswith(f"{self.folder}{os.sep}")) or is_library(file):
+        if not (spec and file) or is_library(file):
             return None
         spec.loader = SourceOnlyLoader(name, file)
         return spec

@@ -7,27 +7,25 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from importlib.util import resolve_name
 from pathlib import Path, PurePath
-from typing import Any
 
 PACKAGE = Path(__file__).parents[1]
 BOOKKEEPING = (
     "errors.py",
+    "messages.py",
     "methods/registry.py",
-    "plugins/",
     "results/environment.py",
-    "results/record.py",
     "results/store.py",
 )
 """A trial imports these to find its classes and to file its result. No number depends on them."""
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def content_hash(name: str, content: bytes) -> str:
     tree = _code(content) if name.endswith(".py") else None
-    return hashlib.sha256(content if tree is None else ast.unparse(tree).encode()).hexdigest()[:16]
+    return hashlib.sha256(content if tree is None else _canonical(tree).encode()).hexdigest()[:16]
 
 
 def file_hash(path: Path) -> str | None:
@@ -96,6 +94,32 @@ def _code(content: bytes) -> ast.AST | None:
         return _WithoutDocstrings().visit(ast.parse(content))
     except (SyntaxError, ValueError):
         return None
+
+
+def _canonical(node: object) -> str:
+    """The same in every Python. `ast.unparse` and `ast.dump` are not: quotes and new fields differ."""
+    if isinstance(node, ast.JoinedStr):
+        return f"JoinedStr({_canonical(_joined_parts(node))})"
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.AST):
+        filled = ((name, value) for name, value in ast.iter_fields(node) if value not in (None, []))
+        fields = (f"{name}={_canonical(value)}" for name, value in filled)
+        return f"{type(node).__name__}({','.join(fields)})"
+    if isinstance(node, list):
+        return f"[{','.join(map(_canonical, node))}]"
+    return ascii(node)
+
+
+def _joined_parts(string: ast.JoinedStr) -> list[object]:
+    """Parsers cut an f-string's plain text into different pieces."""
+    parts: list[object] = [""]
+    for part in string.values:
+        if isinstance(part, ast.Constant):
+            parts[-1] = f"{parts[-1]}{part.value!s}"
+        else:
+            parts += [part, ""]
+    return parts
 
 
 def _executed(node: ast.AST) -> Iterator[ast.AST]:

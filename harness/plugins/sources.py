@@ -21,13 +21,13 @@ from pydantic import BaseModel
 from harness.errors import InputError
 from harness.plugins.folders import Snapshot, SourceOnlyLoader
 from harness.plugins.hashing import digest
-from harness.plugins.libraries import explain_import_errors
+from harness.plugins.in_memory import pickle_by_value
+from harness.plugins.libraries import explain_import_errors, library_versions
 from harness.plugins.process_state import restoring_process
 from harness.plugins.reads import watching_reads
-from harness.plugins.values import Fingerprint, pickle_by_value
 
 
-class Stamp(BaseModel):
+class SourceRecord(BaseModel):
     """What a result remembers of an outside class, to tell later whether its code has changed."""
 
     name: str
@@ -75,18 +75,29 @@ class Source(ABC):
         return digest([self.target, self.snapshot.hashes]) if self.snapshot else None
 
     @property
+    def identity(self) -> str:
+        """Equal for two sources of one class, within a command."""
+        return self.code_hash or self.target
+
+    @property
+    def library_versions(self) -> dict[str, str]:
+        files = self.snapshot.files if self.snapshot else ()
+        own = {Path(name).parts[0].removesuffix(".py") for name in files}
+        return library_versions(name for name in self.imports if name.partition(".")[0] not in own)
+
+    @property
     def imports(self) -> set[str]:
         return self.snapshot.imports if self.snapshot else {self.target.partition(":")[0]}
 
     @cached_property
     def loaded(self) -> Any:
-        """The class, for its declarations. To run it, use `opened`."""
-        with restoring_process(), self.opened() as (kind, _):
+        """The class, for its declarations. To run it, use `load`."""
+        with restoring_process(), self.load() as (kind, _):
             return kind
 
     @abstractmethod
     @contextmanager
-    def opened(self) -> Iterator[tuple[Any, Path | None]]:
+    def load(self) -> Iterator[tuple[Any, Path | None]]:
         """The class, read afresh and with its neighbours importable, and the folder that they lie in."""
 
     def importable(self) -> AbstractContextManager[Path | None]:
@@ -99,8 +110,10 @@ class Source(ABC):
         vars(source)["loaded"] = kind
         return source
 
-    def stamp(self, out: Path) -> Stamp:
-        return Stamp(name=self.name, target=self.target, hashes=self.snapshot.hashes if self.snapshot else {})
+    def stamp(self, out: Path) -> SourceRecord:
+        return SourceRecord(
+            name=self.name, target=self.target, hashes=self.snapshot.hashes if self.snapshot else {}
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "loaded"}
@@ -126,7 +139,7 @@ class Installed(Source):
         return self.target.partition(":")[0].partition(".")[0]
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Any, Path | None]]:
+    def load(self) -> Iterator[tuple[Any, Path | None]]:
         if self.snapshot is None:
             yield pkgutil.resolve_name(self.target), None
             return
@@ -139,7 +152,7 @@ class Installed(Source):
     def loaded(self) -> Any:
         return pkgutil.resolve_name(self.target) if self.is_built_in else super().loaded
 
-    def stamp(self, out: Path) -> Stamp:
+    def stamp(self, out: Path) -> SourceRecord:
         return super().stamp(out).model_copy(update={"package": self.package})
 
 
@@ -182,11 +195,11 @@ class FromFile(Source):
         return f"{self.entry}:{self.target}"
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Any, Path | None]]:
+    def load(self) -> Iterator[tuple[Any, Path | None]]:
         with self.snapshot.importable() as folder:
             yield getattr(self._import(folder), self.target), folder
 
-    def stamp(self, out: Path) -> Stamp:
+    def stamp(self, out: Path) -> SourceRecord:
         return super().stamp(out).model_copy(update={"file": os.path.relpath(self.path, out)})
 
     def _import(self, folder: Path) -> ModuleType:
@@ -200,42 +213,46 @@ class FromFile(Source):
 
 @dataclass(frozen=True, eq=False)
 class InMemory(Source):
+    """A class without a file. No hash can cover all that it refers to, so its results are never reused."""
+
     snapshot: Snapshot
     kind: type | bytes
     """Pickled on its way to a worker."""
-    fingerprint: str
+    address: int
     modules: frozenset[str]
 
     @classmethod
     def read(cls, kind: type) -> "InMemory":
-        try:
-            found = Fingerprint(kind)
-        except Exception as error:  # Pickling raises whatever an object's own code does.
-            raise InputError(
-                f"{kind.__name__} refers to a value that cannot be hashed ({error}), so its results could "
-                "not be told apart. Make the value inside a method, or move the class to a file."
-            ) from None
+        modules: set[str] = set()
+        # One that cannot be pickled can still run in this process.
+        with suppress(Exception):
+            modules = pickle_by_value(kind)[1]
         file = getattr(sys.modules.get(kind.__module__), "__file__", None)
         folder = Path(file).resolve().parent if file else Path.cwd()
-        snapshot = Snapshot.take(folder, _declared_files(kind, folder), found.late_imports)
-        modules = frozenset(found.modules | found.late_imports)
-        return cls(own_name(kind, kind.__name__), kind.__name__, snapshot, kind, found.hash, modules)
+        snapshot = Snapshot.take(folder, _declared_files(kind, folder), modules)
+        return cls(own_name(kind, kind.__name__), kind.__name__, snapshot, kind, id(kind), frozenset(modules))
 
     @property
-    def code_hash(self) -> str:
-        return digest([self.fingerprint, self.snapshot.hashes])
+    def identity(self) -> str:
+        return str(self.address)
 
     @property
     def imports(self) -> set[str]:
         return self.snapshot.imports | self.modules
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Any, Path | None]]:
+    def load(self) -> Iterator[tuple[Any, Path | None]]:
         with self.snapshot.importable() as folder:
             yield pickle.loads(self.kind) if isinstance(self.kind, bytes) else self.kind, folder
 
     def __getstate__(self) -> dict[str, Any]:
-        kind = self.kind if isinstance(self.kind, bytes) else pickle_by_value(self.kind)
+        try:
+            kind = self.kind if isinstance(self.kind, bytes) else pickle_by_value(self.kind)[0]
+        except Exception as error:  # Pickling raises whatever an object's own code does.
+            raise InputError(
+                f"{self.name} refers to a value that cannot be sent to a worker ({error}). Make the value "
+                "inside a method, move the class to a file, or pass --in-process."
+            ) from None
         return super().__getstate__() | {"kind": kind}
 
 

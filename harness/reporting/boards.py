@@ -11,9 +11,10 @@ from harness.results.rows import Row, newest_record, read_rows, table_panels
 from harness.results.store import Store
 from harness.results.versions import group_by
 from harness.settings import as_list
-from harness.tasks.base import SWING, TASKS, Task, split_scope
+from harness.tasks.base import SWING, Task, split_scope
 from harness.tasks.layout import Layout, Panel
 from harness.tasks.metric import Metric, Stored
+from harness.tasks.registry import TASKS
 
 Names = str | Sequence[str] | None
 Requests = str | type | Sequence[str | type] | None
@@ -53,7 +54,7 @@ class Board:
 
     @property
     def title(self) -> str:
-        generated = " (generated data)" if self.sample.facts.get("generated") else ""
+        generated = " (generated data)" if self.sample.facts.generated else ""
         return f"{self.dataset}{generated}, {self.layout.title}"
 
     @property
@@ -71,11 +72,7 @@ class Board:
     def metric(self, name: str) -> Metric:
         """By its name with or without a scope."""
         scope, plain = split_scope(name)
-        found = (
-            self.own[plain][0]
-            if plain in self.own
-            else self.task.scoring.find_metric(plain, self.sample.facts)
-        )
+        found = self.own[plain][0] if plain in self.own else self.task.find_metric(plain, self.sample.facts)
         metric = found or Stored(plain)
         if SWING not in scope:
             return metric

@@ -2,10 +2,11 @@
 
 from harness.reporting.boards import Board
 from harness.reporting.tables.notes import budget_note
+from harness.results.record import CPU
 
 
 def method_paragraph(board: Board) -> str:
-    kind = "the generated data set" if board.sample.facts.get("generated") else "the data set"
+    kind = "the generated data set" if board.sample.facts.generated else "the data set"
     sentences = [
         f"The fingerprint of {kind} {board.dataset} is {board.sample.fingerprint[:12]}.",
         *board.layout.method(),
@@ -22,17 +23,17 @@ def _run_counts(board: Board) -> str:
 
 
 def _versions(board: Board) -> str:
-    environments = [
-        record.environment for row in board.rows for record in row.records if "python" in record.environment
-    ]
+    records = [record for row in board.rows for record in row.records if "python" in record.environment]
     software: dict[str, dict[str, None]] = {}
-    for environment in environments:
+    for environment in (record.environment for record in records):
         for name, version in {"Python": environment["python"], **environment["packages"]}.items():
             software.setdefault(name, {})[version] = None
     if not software:
         return ""
     machines = dict.fromkeys(
-        each["processor"] if each.get("device", "cpu") == "cpu" else each["device"] for each in environments
+        record.environment["processor"] if device == CPU else device
+        for record in records
+        for device in record.devices or [CPU]
     )
     versions = ", ".join(f"{name} {' and '.join(found)}" for name, found in software.items())
     return f"Run on {' and '.join(machines)} with {versions}."

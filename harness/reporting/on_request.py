@@ -7,14 +7,14 @@ from pathlib import Path
 from harness.errors import InputError, unknown_name
 from harness.plugins.sources import Source
 from harness.reporting.boards import Board, Requests
-from harness.results.answers import StoredRuns
 from harness.results.record import Record
+from harness.results.scores import StoredRuns
 from harness.results.store import Store
 from harness.settings import as_list
-from harness.tasks.base import SWING, Facts, Task, split_scope
+from harness.tasks.base import SWING, Task, split_scope
+from harness.tasks.facts import Facts
 from harness.tasks.metric import Metric, Run, measure
-from harness.tasks.own_metrics import running
-from harness.tasks.selection import find_metric, is_own_metric
+from harness.tasks.selection import find_metric, is_own_metric, running
 
 
 def with_metrics(store: Store, boards: Sequence[Board], requests: Requests) -> list[Board]:
@@ -64,6 +64,11 @@ def _with_metric(runs: StoredRuns, board: Board, request: str | type) -> Board:
     own = board.own | ({metric.name: (metric, source)} if source else {})
     board = Board(rows, board.asked | {request: scope + metric.name}, own)
     if not board.resolve(request) and any(row.finished for row in rows):
+        if damaged := sorted(runs.store.damaged):
+            raise InputError(
+                f"{metric.name} cannot be computed, because {damaged[0]} is damaged. Running its command "
+                "again replaces it."
+            )
         if any(runs.store.is_bundled(row.first.key) for row in rows):
             raise InputError(
                 f"These results do not hold {metric.name}, and a bundle has no lists to compute it from. "

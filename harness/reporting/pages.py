@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from harness.text import printable
+from harness.messages import printable
 
 ASSETS = Path(__file__).parent / "assets"
 

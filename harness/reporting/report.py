@@ -20,7 +20,7 @@ from harness.reporting.methodology import method_paragraph
 from harness.reporting.on_request import with_metrics
 from harness.reporting.pages import render_page
 from harness.reporting.pictures import FILES, Picture, render
-from harness.reporting.stats.comparisons import Evidence
+from harness.reporting.stats.comparisons import PairedTests
 from harness.reporting.tables.differences import comparison_section
 from harness.reporting.tables.grids import Section
 from harness.reporting.tables.levels import level_section
@@ -123,8 +123,8 @@ def _board_chapter(
 
 def _extras(store: Store, trade_offs: TradeOffs) -> dict[str, Section]:
     board, extras = trade_offs.board, {}
-    evidence = Evidence(store, board, board.headline)
-    if comparisons := [each for metric in board.headline for each in evidence.compare(metric)]:
+    tests = PairedTests(store, board, board.headline)
+    if comparisons := [each for metric in board.headline for each in tests.compare(metric)]:
         extras["Differences from the best"] = comparison_section(board, comparisons, standalone=False)
     if trade_offs.curves:
         extras["Accuracy at one level of fairness"] = level_section(store, trade_offs)

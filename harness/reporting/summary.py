@@ -1,21 +1,21 @@
 """What a table shows, in a few plain sentences."""
 
-from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, Evidence
+from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests
 from harness.reporting.tables.notes import MOST_NAMES, names
 from harness.results.rows import Row
 
 
-def summarise(evidence: Evidence) -> str:
-    headline = evidence.board.headline
-    leaders = [_leader(evidence, *each) for each in zip(headline, ("most accurate", "fairest"), strict=False)]
-    return " ".join(filter(None, [*leaders, _against_reference(evidence)]))
+def summarise(tests: PairedTests) -> str:
+    headline = tests.board.headline
+    leaders = [_leader(tests, *each) for each in zip(headline, ("most accurate", "fairest"), strict=False)]
+    return " ".join(filter(None, [*leaders, _against_reference(tests)]))
 
 
-def _leader(evidence: Evidence, metric: str, quality: str) -> str:
-    board = evidence.board
+def _leader(tests: PairedTests, metric: str, quality: str) -> str:
+    board = tests.board
     if len(rivals := board.rivals(metric)) < 2:
         return ""
-    first, marks = rivals[0], evidence.marks(metric)
+    first, marks = rivals[0], tests.marks(metric)
     value = f"{board.title_of(metric, board.scope)} {first.metrics[metric].mean:.4f}"
     tied, unsure = ([row for row in rivals[1:] if marks.get(row) == mark] for mark in (TOP_MARK, UNSURE_MARK))
     doubts = [f"{_listed(tied)} cannot be told from it"] if tied else []
@@ -26,15 +26,15 @@ def _leader(evidence: Evidence, metric: str, quality: str) -> str:
     return f"The {quality} is {first.model} ({value}), {verdict}."
 
 
-def _against_reference(evidence: Evidence) -> str:
-    board = evidence.board
+def _against_reference(tests: PairedTests) -> str:
+    board = tests.board
     name, metric = board.task.reference_model, board.sample.accuracy_metric
     reference = board.reference
     if reference is None:
         return f"There is no {name} row to show whether any of these scores is good."
     if not (others := [row for row in board.having(metric) if row is not reference]):
         return ""
-    tested = evidence.compare(metric, reference, others)
+    tested = tests.compare(metric, reference, others)
     if not (better := [each.row for each in tested if each.verdict == "better" and not each.users_only]):
         return f"No row is shown to be more accurate than {name}."
     return f"{_listed(better)} {'is' if len(better) == 1 else 'are'} significantly more accurate than {name}."

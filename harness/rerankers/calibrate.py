@@ -11,8 +11,7 @@ from torch import Tensor
 from harness.kernels.top import top_k
 from harness.settings import Settings
 from harness.tasks.ranking.events import some_users
-from harness.tasks.ranking.reranker import Candidates, Reranker
-from harness.tasks.ranking.toplists import pair_keys
+from harness.tasks.ranking.reranker import Candidates, Reranker, pair_keys
 
 RECENT_SHARE, MOST_USERS = 0.2, 400
 """Who will come next is not known, so some users of the latest training events stand in for them."""

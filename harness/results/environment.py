@@ -10,14 +10,15 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+
+import psutil
 
 DISTRIBUTION = "fair-graph-harness"
 PACKAGES = ("torch", "torch-geometric", "numpy", "pandas", "scipy", "ray", "optuna", "mlflow")
 
 
 @cache
-def environment() -> Mapping[str, Any]:
+def environment() -> Mapping[str, object]:
     return {
         "python": platform.python_version(),
         "system": platform.platform(),
@@ -34,14 +35,21 @@ def _processor() -> str:
     return next(names, platform.machine())
 
 
-def reset_peak_memory() -> None:
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
+class MemoryMeter:
+    """The most that the process has grown since this was made."""
 
+    def __init__(self) -> None:
+        with suppress(OSError):  # Only Linux can forget an earlier peak.
+            Path("/proc/self/clear_refs").write_text("5")
+        self._start = psutil.Process().memory_info().rss
 
-def peak_memory() -> int:
-    """Bytes: the most that this process has held since the reset, which only Linux has."""
-    with suppress(OSError):
-        if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
-            return int(match[1]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    @property
+    def peak(self) -> int:
+        """In bytes."""
+        try:
+            kilobytes = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+            highest = int(kilobytes[0]) * 1024
+        except (OSError, IndexError):
+            unit = 1 if sys.platform == "darwin" else 1024
+            highest = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+        return max(0, highest - self._start)

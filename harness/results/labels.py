@@ -17,7 +17,7 @@ MOST_DETAILS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Variant:
+class LabelParts:
     """What a label is made from."""
 
     name: str
@@ -36,7 +36,7 @@ class Variant:
 
 def dataset_labels(newest: list[Record]) -> list[str]:
     """From the newest record of each table of one data set and protocol."""
-    variants = [Variant(each.dataset, each.data_settings, each.changed_data_settings) for each in newest]
+    variants = [LabelParts(each.dataset, each.data_settings, each.changed_data_settings) for each in newest]
     details = _details(variants, _differing(variants))
     labels = [_label(variant.name, each) for variant, each in zip(variants, details, strict=True)]
     # What is left of a clash is a file that changed; its latest content keeps the plain name.
@@ -48,7 +48,9 @@ def dataset_labels(newest: list[Record]) -> list[str]:
     ]
 
 
-def model_variants(versions: dict[Version, Origin], older: Collection[Version], out: Path) -> list[Variant]:
+def model_variants(
+    versions: dict[Version, Origin], older: Collection[Version], out: Path
+) -> list[LabelParts]:
     """For the rows of one table. `older` are those that stand beside newer code."""
     files: dict[Version, str] = {}
     for same in group_by(versions, lambda version: version.newest.model):
@@ -65,7 +67,7 @@ def model_variants(versions: dict[Version, Origin], older: Collection[Version], 
         extras = {key: value for key, value in extras.items() if value}
         changed = [key for key in own if key in record.changed_settings or key in searched]
         variants.append(
-            Variant(
+            LabelParts(
                 origin.name or record.model,
                 {**own, "repeat": record.repeat, **extras},
                 [*changed, *["repeat"] * (record.repeat != "seeds"), *extras],
@@ -76,7 +78,7 @@ def model_variants(versions: dict[Version, Origin], older: Collection[Version], 
     return variants
 
 
-def model_labels(variants: Sequence[Variant]) -> list[str]:
+def model_labels(variants: Sequence[LabelParts]) -> list[str]:
     """One of its own for each. A setting that one label shows is shown wherever it was changed."""
     groups = group_by(variants, lambda each: (each.name, each.trial is None))
     shared = {key for group in groups for key in _differing(group)} - {"model", "file", "features"}
@@ -104,13 +106,13 @@ def settings_text(settings: dict[str, Any], number_format: str = ".3g") -> list[
     return [f"{key}={text(value)}" for key, value in settings.items()]
 
 
-def _differing(variants: Sequence[Variant]) -> list[str]:
+def _differing(variants: Sequence[LabelParts]) -> list[str]:
     keys = dict.fromkeys(key for each in variants for key in each.values)
     return [key for key in keys if len({repr(each.values.get(key)) for each in variants}) > 1]
 
 
 def _details(
-    variants: Sequence[Variant], differing: list[str], shared: Collection[str] = ()
+    variants: Sequence[LabelParts], differing: list[str], shared: Collection[str] = ()
 ) -> list[list[str]]:
     """The fewest `key=value` for each that keep different variants apart."""
     changed = [

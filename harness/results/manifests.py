@@ -111,7 +111,7 @@ class SearchRecord(BaseModel):
     front: list[int] = []
     """The numbers of the candidates that no other one dominates."""
     selections: list[Selection] = []
-    """The last is the latest choice. Others are earlier ones, the rest of a tested front, and heirs."""
+    """The last is the latest choice. Others are earlier ones, the rest of a tested front, and inheritors'."""
 
 
 def _union(first: list[str], second: list[str]) -> list[str]:

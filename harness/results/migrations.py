@@ -19,7 +19,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     facts, settings, changed = dict(old["facts"]), dict(old["data_settings"]), old["changed_data_settings"]
     if "snapshot_events" in facts:
         sizes = facts["group_sizes"]
-        facts["item_groups"] = TRENDS.describe() if sizes else None
+        facts["item_groups"] = TRENDS.without_members() if sizes else None
         facts["item_groups_from"] = "given" if facts["ready_made"] else settings["labeller"]
         facts["measured_groups"] = [name for name, size in sizes.items() if size >= MIN_GROUP_SIZE]
     if old["protocol"] == "strict":

@@ -1,22 +1,25 @@
 """What one trial leaves behind."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializeAsAny, ValidationInfo, field_validator
 
-from harness.plugins.sources import Stamp
-from harness.tasks.base import TASKS
+from harness.plugins.sources import SourceRecord
+from harness.settings import Values
+from harness.tasks.facts import Facts
 from harness.tasks.layout import Layout
+from harness.tasks.registry import TASKS
 
 FORMAT_VERSION = 2
+CPU, DEVICE_SEPARATOR = "cpu", " and "
 SideFiles = dict[str, dict[str, str]]
 """By a class's role: the hashes of the files that it read beyond those in the key, from its folder."""
 
 
-class Course(BaseModel):
+class RunInfo(BaseModel):
     """How a trial, or one of its fits, went."""
 
     format_version: int = FORMAT_VERSION
@@ -33,19 +36,24 @@ class Course(BaseModel):
     seconds: dict[str, float] = {}
     """`total`, `cpu`, `train` and, for a model that trains, `epoch`."""
     peak_memory: int = 0
-    """Bytes: the most that its process held while it ran."""
-    environment: dict[str, Any] = {}
+    """Bytes: the most that a fit added to its process. Up to 0.2.0 it was the whole process's."""
+    environment: Values = {}
 
     @property
     def failed(self) -> bool:
         return self.status in ("diverged", "crashed")
+
+    @property
+    def devices(self) -> list[str]:
+        """Several if its periods were fitted on different ones. Empty if it never ran."""
+        return [name for name in self.environment.get("device", "").split(DEVICE_SEPARATOR) if name]
 
     def add_side_files(self, more: SideFiles) -> None:
         for role, hashes in more.items():
             self.side_files[role] = self.side_files.get(role, {}) | hashes
 
 
-class Record(Course):
+class Record(RunInfo):
     """The content of `result.json`."""
 
     key: str
@@ -60,10 +68,10 @@ class Record(Course):
     """The same for the side tables, if the method needs them."""
     task: str
     protocol: str
-    data_settings: dict[str, Any]
+    data_settings: Values
     """The task's resolved settings, and any filters."""
     changed_data_settings: list[str] = []
-    facts: dict[str, Any]
+    facts: SerializeAsAny[Facts]
     accuracy_metric: str
     fairness_metric: str | None
 
@@ -77,7 +85,7 @@ class Record(Course):
     """Whether its lists were made elsewhere."""
     depth: int | None = None
     """The length of such lists, if they are too short for some metrics."""
-    settings: dict[str, Any] = {}
+    settings: Values = {}
     changed_settings: list[str] = []
     """The settings that are not at their defaults."""
     seed: int
@@ -87,12 +95,14 @@ class Record(Course):
     code_files: list[str]
     """Those of harness."""
     harness_hash: str | None = None
-    sources: dict[str, Stamp] = {}
+    sources: dict[str, SourceRecord] = {}
     """The classes from outside harness, by role."""
     superseded: str | None = None
     """Set once a side file has changed and the trial has run again."""
     weights: str | None = None
     """The name of the last period's trained model."""
+    checksums: dict[str, int] = {}
+    """CRC-32 of each of its Parquet files, by path from its folder."""
 
     metrics: dict[str, float] = {}
     """On the test set."""
@@ -100,10 +110,15 @@ class Record(Course):
     """The same for each test period, if there are several."""
     validation: dict[str, float] = {}
 
+    @field_validator("facts", mode="before")
+    @classmethod
+    def _as_its_tasks(cls, facts: object, earlier: ValidationInfo) -> Facts:
+        return TASKS[earlier.data["task"]].facts_type.model_validate(facts)
+
     @property
     def layout(self) -> Layout:
         about = (self.protocol, self.facts, self.data_settings, self.accuracy_metric, self.fairness_metric)
-        return TASKS[self.task].layout(*about)
+        return TASKS[self.task].layout_type(*about)
 
 
 @dataclass
@@ -118,10 +133,10 @@ class Tables:
 
 
 @dataclass
-class Part(Tables):
+class PeriodResult(Tables):
     """One period of a trial."""
 
-    course: Course
+    info: RunInfo
 
 
 @dataclass

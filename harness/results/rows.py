@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from harness.plugins.hashing import digest
-from harness.results.labels import Variant, dataset_labels, model_labels, model_variants
+from harness.results.labels import LabelParts, dataset_labels, model_labels, model_variants
 from harness.results.origins import Origins
 from harness.results.record import Record
 from harness.results.store import Store
 from harness.results.versions import (
-    Judge,
+    CodeCheck,
     State,
     Version,
     configuration_of,
@@ -42,7 +42,7 @@ class Row:
     protocol: str
     model: str
     """Unique within `dataset` and `protocol`. Only rows that share those two may be compared."""
-    variant: Variant
+    variant: LabelParts
     records: list[Record]
     """By seed, failed ones too."""
     state: State
@@ -93,11 +93,11 @@ class Row:
 def read_rows(store: Store, keys: Collection[str] = ()) -> list[Row]:
     """A command passes its own trials' `keys`, whose rows are shown whatever has been edited since."""
     finals = [record for record in store.records() if record.stage == "final"]
-    judge, asked, origins = Judge(store.folder), store.asked(), Origins(store)
+    check, origins = CodeCheck(store.folder), Origins(store)
     shown, older = list[Version](), set[Version]()
     for records in group_by(finals, configuration_of):
-        for versions in group_by(judge.versions(records), lambda version: version.files):
-            chosen = shown_versions(versions, asked.get(configuration_of(records[0])), keys)
+        for versions in group_by(check.versions(records), lambda version: version.files):
+            chosen = shown_versions(versions, keys)
             shown += chosen
             older.update(chosen[1:])
 

@@ -14,16 +14,16 @@ from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 from filelock import FileLock
 from pydantic import BaseModel
 
 from harness.errors import InputError
 from harness.plugins.hashing import digest
-from harness.results.arrays import read_arrays, write_arrays
 from harness.results.manifests import SearchRecord, SuiteRecord
 from harness.results.migrations import migrated
+from harness.results.parquet import DAMAGE, checksum, read_arrays, read_frame, write_arrays, write_frame
 from harness.results.record import FORMAT_VERSION, Record, Result, Tables
+from harness.tasks.flat import array_hash
 
 Stored = TypeVar("Stored", bound=BaseModel)
 LOG_FILE = "output.log"
@@ -97,17 +97,16 @@ class Store:
     def search(self, search_id: str) -> SearchRecord | None:
         return self.read(SearchRecord, self.search_folder(search_id) / "search.json")
 
+    def record(self, key: str) -> Record | None:
+        return self.read(Record, self.trial_folder(key) / "result.json")
+
     def find(self, key: str) -> Record | None:
         """A trial's record, if all its files are whole."""
-        folder = self.trial_folder(key)
-        record = self.read(Record, folder / "result.json")
+        folder, record = self.trial_folder(key), self.record(key)
         if record is not None:
-            names = ["curves", "details", *(f"outputs/{output}" for output in record.outputs)]
-            for name in [*names, *["answers"] * (record.format_version > 1)]:
-                try:
-                    pq.read_metadata(folder / f"{name}.parquet")
-                except (OSError, ValueError):
-                    self.note_damage(folder / f"{name}.parquet")
+            for name, expected in record.checksums.items():
+                if checksum(folder / name) != expected:
+                    self.note_damage(folder / name)
                     return None
         return record
 
@@ -137,6 +136,8 @@ class Store:
         record = result.record
         with self.scratch() as draft, self.scratch() as replaced:
             write_tables(draft, result, details=result.details)
+            files = sorted(draft.rglob("*.parquet"))
+            record.checksums = {str(file.relative_to(draft)): checksum(file) or 0 for file in files}
             if record.outputs and record.weights and self.weights_file(record.weights).exists():
                 shutil.copy(self.weights_file(record.weights), draft / "outputs" / "model.safetensors")
             (draft / "result.json").write_text(record.model_dump_json(indent=1), encoding="utf-8")
@@ -147,6 +148,7 @@ class Store:
                     if folder.exists():
                         folder.rename(replaced)
                     draft.rename(folder)
+                    self.damaged = {path for path in self.damaged if not path.is_relative_to(folder)}
 
     def rewrite(self, record: Record) -> None:
         self.write_text(self.trial_folder(record.key) / "result.json", record.model_dump_json(indent=1))
@@ -164,28 +166,23 @@ class Store:
     def weights_file(self, name: str) -> Path:
         return self.folder / "weights" / f"{name}.safetensors"
 
+    def disk_usage(self, record: Record) -> int:
+        """Bytes, with the trained model of each of its fits."""
+        own = sum(file.stat().st_size for file in self.trial_folder(record.key).rglob("*"))
+        weights = self.weights_file(record.weights or "none")
+        models = 1 + len(record.periods) if record.trains else 1
+        return own + models * weights.stat().st_size if weights.exists() else own
+
     def data_file(self, name: str) -> Path:
         return self.folder / "splits" / f"{name}.parquet"
 
     def save_data(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        """Prepared data, from which metrics are computed later and models are loaded."""
-        try:
-            pq.read_metadata(self.data_file(name))
-        except (OSError, ValueError):
-            with self.replacing(self.data_file(name)) as draft:
+        """Prepared data under its hash, from which metrics are computed later and models are loaded."""
+        path = self.data_file(name)
+        if not (path.exists() and array_hash(self.read_arrays(path)) == name):
+            with self.replacing(path) as draft:
                 write_arrays(draft, arrays)
-
-    def asked(self) -> dict[str, str]:
-        """For a configuration whose class was in memory, the code that the latest command had."""
-        try:
-            return json.loads((self.folder / "asked.json").read_bytes())
-        except (OSError, ValueError):
-            return {}
-
-    def add_asked(self, codes: Mapping[str, str]) -> None:
-        with self.lock("write"):
-            if not codes.items() <= (known := self.asked()).items():
-                self.write_text(self.folder / "asked.json", json.dumps({**known, **codes}))
+            self.damaged.discard(path)
 
     def add_to_suite(self, suite: SuiteRecord) -> None:
         path = self.folder / "suites" / f"{file_name(suite.name)}-{digest(suite.name)[:6]}.json"
@@ -232,15 +229,15 @@ class Store:
 
     def read_table(self, path: Path, columns: list[str] | None = None) -> pd.DataFrame:
         try:
-            return pq.ParquetFile(path).read(columns).to_pandas(ignore_metadata=True)
-        except (OSError, ValueError):
+            return read_frame(path, columns)
+        except DAMAGE:
             self.note_damage(path)
             return pd.DataFrame()
 
     def read_arrays(self, path: Path) -> dict[str, np.ndarray]:
         try:
             return read_arrays(path)
-        except (OSError, ValueError):
+        except DAMAGE:
             self.note_damage(path)
             return {}
 
@@ -256,7 +253,7 @@ def write_tables(folder: Path, tables: Tables, **more: pd.DataFrame) -> None:
     }
     for name, frame in frames.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        frame.to_parquet(folder / f"{name}.parquet", index=False, compression="zstd")
+        write_frame(folder / f"{name}.parquet", frame)
     write_arrays(folder / "answers.parquet", tables.answers)
     if tables.log:
         (folder / LOG_FILE).write_text(tables.log, encoding="utf-8")

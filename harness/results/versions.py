@@ -35,13 +35,13 @@ class Version:
         return digest([configuration_of(record), record.code_hash, *later])
 
     @property
-    def worth(self) -> float:
-        """Its finished runs. One is all that a deterministic model needs."""
+    def finished_runs(self) -> float:
+        """One is all that a deterministic model needs, so it counts as any number."""
         finished = [record for record in self.records if not record.failed]
         return float("inf") if finished and finished[0].deterministic else len(finished)
 
 
-class Judge:
+class CodeCheck:
     """Compares results with the files as they are now."""
 
     def __init__(self, out: Path) -> None:
@@ -75,16 +75,16 @@ class Judge:
         return "current" if self._is_found(guide) else "unknown"
 
 
-def shown_versions(versions: list[Version], asked: str | None, keys: Collection[str]) -> list[Version]:
+def shown_versions(versions: list[Version], keys: Collection[str]) -> list[Version]:
     """The preferred one first. An older one stays until a newer one has finished as many runs."""
 
-    def preference(version: Version) -> tuple[bool, bool, bool, float]:
+    def preference(version: Version) -> tuple[bool, bool, float]:
         is_own = any(record.key in keys for record in version.records)
-        return is_own, version.state != "other", version.newest.code_hash == asked, version.newest.finished_at
+        return is_own, version.state != "other", version.newest.finished_at
 
     shown: list[Version] = []
     for version in sorted(versions, key=preference, reverse=True):
-        if not shown or version.worth > shown[-1].worth:
+        if not shown or version.finished_runs > shown[-1].finished_runs:
             shown.append(version)
     return shown
 

@@ -3,43 +3,67 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol
 
+import numpy as np
+import pandas as pd
+from typing_extensions import TypeVar
+
+from harness.settings import Settings, Values
+from harness.tasks.facts import Facts
 from harness.tasks.flat import array_hash, flatten
 
 if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
     import torch
 
     from harness.data.log import Log
     from harness.plugins.sources import Source
-    from harness.settings import Settings
     from harness.tasks.layout import Layout
-    from harness.tasks.metric import Metric, Run
+    from harness.tasks.metric import Direction, Metric, Run
+    from harness.tasks.ranking.reranker import Reranker
+    from harness.tasks.ranking.training_data import Features
 
 VALID, TEST = "valid", "test"
 BEST, SWING = "best/", "swing/"
-Facts = dict[str, Any]
+
+
+class TrainingSet(Protocol):
+    """All that a model may see."""
+
+    @property
+    def n_vertices(self) -> int: ...
+
+    @property
+    def n_edges(self) -> int: ...
+
+    @property
+    def evaluation_memory(self) -> int: ...
+
+    def require_fair_groups(self, kind: str) -> None: ...
 
 
 class Period(Protocol):
     """One fit's data: a dataclass of arrays. It may lack a part to validate on, or one to test on."""
 
     @property
-    def training(self) -> Any:
-        """All that a model may see. It has `n_vertices`, `n_edges`, `n_snapshots` and `evaluation_memory`."""
+    def training(self) -> TrainingSet: ...
 
     @property
-    def valid(self) -> Any: ...
+    def valid(self) -> object | None: ...
 
     @property
-    def test(self) -> Any: ...
+    def test(self) -> object | None: ...
+
+
+# Outside its folder a task's own types are unknown, and are only handed back to it.
+TaskSettings = TypeVar("TaskSettings", bound=Settings, default=Any)
+TaskFacts = TypeVar("TaskFacts", bound=Facts, default=Any)
+TaskPeriod = TypeVar("TaskPeriod", bound=Period, default=Any)
 
 
 @dataclass(frozen=True)
@@ -47,26 +71,30 @@ class Selection:
     """What chooses an epoch, on validation."""
 
     metric: str
+    direction: Direction
     source: Source | None = None
     """Of a user's own metric."""
     floor: tuple[str, float] | None = None
     """A metric, and the value that it must exceed for an epoch to qualify."""
 
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """A split data set. It is built once, holds no tensors, and is shared with every worker."""
+PreparedFacts = TypeVar("PreparedFacts", bound=Facts, default=Facts, covariant=True)
+PreparedPeriod = TypeVar("PreparedPeriod", bound=Period, default=Period, covariant=True)
 
-    task: str
+
+@dataclass(frozen=True, eq=False)
+class Prepared(Generic[PreparedFacts, PreparedPeriod]):
+    """A split data set. It is built once, and holds no tensors."""
+
+    task: Task
     protocol: str
     fingerprint: str
     """A hash of the data that was read."""
-    settings: dict[str, Any]
+    settings: Values
     """Those that set the table apart, with defaults filled in and without any folder."""
-    periods: tuple[Any, ...]
+    periods: tuple[PreparedPeriod, ...]
     """The first one validates."""
-    facts: Facts
-    """What a reader of results should know about the split, as JSON."""
+    facts: PreparedFacts
     accuracy_metric: str
     fairness_metric: str | None
     selection: Selection
@@ -77,7 +105,7 @@ class Prepared:
     """Whether metrics are the last epoch's, with the selected epoch's under `best/`."""
 
     @property
-    def tested(self) -> list[Any]:
+    def tested(self) -> list[PreparedPeriod]:
         return [period for period in self.periods if period.test is not None]
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -90,31 +118,58 @@ class Prepared:
         return array_hash(self.arrays())
 
 
-@dataclass(frozen=True)
-class Variant:
-    """What a trial changes about its task."""
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A prepared data set, and the name and filters under which its results are filed."""
 
-    fair: dict[str, Any] = field(default_factory=dict)
+    name: str
+    prepared: Prepared
+    filters: Values = field(default_factory=dict)
+    changed_settings: tuple[str, ...] = ()
+    features: Features | None = None
+    """For the methods that need them."""
+
+    @cached_property
+    def features_hash(self) -> str | None:
+        return array_hash(flatten(self.features)) if self.features else None
+
+    @cached_property
+    def identity(self) -> Values:
+        return {
+            "dataset": self.name,
+            "fingerprint": self.prepared.fingerprint,
+            "content": self.prepared.content,
+            "features": self.features_hash,
+            "protocol": self.prepared.protocol,
+            "data_settings": self.prepared.settings | self.filters,
+        }
+
+    @property
+    def description(self) -> Values:
+        """The fields that its records share."""
+        return self.identity | {
+            "task": self.prepared.task.name,
+            "facts": self.prepared.facts,
+            "accuracy_metric": self.prepared.accuracy_metric,
+            "fairness_metric": self.prepared.fairness_metric,
+            "changed_data_settings": [*self.changed_settings, *self.filters],
+        }
+
+
+@dataclass(frozen=True)
+class ViewOptions:
+    """What a trial changes about its model's view."""
+
+    fair: Values = field(default_factory=dict)
     """The settings of `+fair`; empty without it."""
     edge_order_seed: int | None = None
     """Shuffles the training edges, which changes nothing but the order of floating-point sums."""
-    features: Any = None
-
-
-class Preparation(Protocol):
-    SETTINGS: type[Settings]
-    SMALL: dict[str, Any]
-    """Settings that suit a small generated log."""
-
-    def prepare(self, log: Log, settings: Any) -> Prepared: ...
-
-    def read_features(self, log: Log, settings: Any) -> Any:
-        """What a model that needs features gets beside the prepared data."""
+    features: Features | None = None
 
 
 class Evaluator(Protocol):
     @property
-    def tracked_part(self) -> Any:
+    def tracked_part(self) -> object:
         """What judges an epoch: the period's `valid` part, or a sample of a large one."""
 
     def answer(self, scorer: Any, part: Any, scopes: Sequence[str]) -> dict[str, np.ndarray]:
@@ -127,83 +182,67 @@ class Evaluator(Protocol):
         """Tables for the user to keep, by name, with the original ids."""
 
 
-class Evaluation(Protocol):
-    def make_view(self, training: Any, variant: Variant, device: torch.device) -> Any: ...
+class Task(ABC, Generic[TaskSettings, TaskFacts, TaskPeriod]):
+    """Only `make_view` and `make_evaluator` import torch."""
 
-    def make_evaluator(self, period: Any, device: torch.device, reranker: Any = None) -> Evaluator: ...
+    name: ClassVar[str]
+    reference_model: ClassVar[str]
+    """It learns nothing, so a trained model has to beat it."""
+    gives_lists: ClassVar[bool]
+    """Whether `+fair` and re-rankers apply. Results then keep the lists, for metrics that are asked later."""
+    small_settings: ClassVar[Values] = {}
+    """Those that suit a small generated log."""
+    settings_type: type[TaskSettings]
+    facts_type: type[TaskFacts]
+    period_type: type[TaskPeriod]
+    layout_type: type[Layout[TaskFacts]]
 
+    @abstractmethod
+    def prepare(self, log: Log, settings: TaskSettings) -> Prepared: ...
 
-class Scoring(Protocol):
-    """It imports no torch."""
+    def read_features(self, log: Log, settings: TaskSettings) -> Features | None:
+        """What a model that needs features gets beside the prepared data."""
+        return None
 
-    PERIOD: type
-    FEATURES: type | None
-    KEEPS_ANSWERS: bool
-    """False where the details hold all that the answers do."""
+    @abstractmethod
+    def make_view(self, training: Any, options: ViewOptions, device: torch.device) -> object: ...
 
-    def find_metric(self, name: str, facts: Facts) -> Metric | None:
+    @abstractmethod
+    def make_evaluator(
+        self, period: TaskPeriod, device: torch.device, reranker: Reranker | None = None
+    ) -> Evaluator: ...
+
+    @abstractmethod
+    def find_metric(self, name: str, facts: TaskFacts) -> Metric | None:
         """A built-in metric, by its name without a scope."""
 
-    def metric_names(self, facts: Facts) -> list[str]:
+    @abstractmethod
+    def metric_names(self, facts: TaskFacts) -> list[str]:
         """Examples of every kind, for an error message."""
 
+    @abstractmethod
     def example_metrics(self) -> list[Metric]:
         """One of every kind, for any data."""
 
-    def standard_metrics(self, facts: Facts) -> list[Metric]:
+    @abstractmethod
+    def standard_metrics(self, facts: TaskFacts) -> list[Metric]:
         """Those that every result stores."""
 
-    def tracked_metrics(self, facts: Facts) -> list[Metric]:
+    @abstractmethod
+    def tracked_metrics(self, facts: TaskFacts) -> list[Metric]:
         """The few that are drawn as curves."""
 
-    def answers_of(self, period: Any, part: Any, answer: np.ndarray) -> Any:
+    @abstractmethod
+    def answers_of(self, period: TaskPeriod, part: Any, answer: np.ndarray) -> object:
         """What a metric gets."""
 
+    @abstractmethod
     def details(self, run: Run, scope: str, by_user: dict[str, np.ndarray]) -> pd.DataFrame:
         """The values behind the metrics, with a `user` column."""
 
-    def run_from_details(self, details: pd.DataFrame, scope: str, facts: Facts) -> Run: ...
-
-
-@dataclass(frozen=True)
-class Task:
-    """Its parts are the modules of `harness.tasks.<name>`, each imported on first use."""
-
-    name: str
-    reference_model: str
-    """It learns nothing, so a trained model has to beat it."""
-    gives_lists: bool
-    """Whether `+fair` and re-rankers apply."""
-
-    @property
-    def preparation(self) -> Preparation:
-        return self._part("preparation")
-
-    @property
-    def evaluation(self) -> Evaluation:
-        return self._part("evaluation")
-
-    @property
-    def scoring(self) -> Scoring:
-        return self._part("scoring")
-
-    @property
-    def layout(self) -> type[Layout]:
-        return self._part("layout").LAYOUT
-
-    @property
-    def trial_modules(self) -> set[str]:
-        return {f"harness.tasks.{self.name}.{part}" for part in ("evaluation", "scoring")}
-
-    @property
-    def foreign_folders(self) -> tuple[str, ...]:
-        return tuple(f"tasks/{name}/" for name in TASKS if name != self.name)
-
-    def _part(self, name: str) -> Any:
-        return import_module(f"harness.tasks.{self.name}.{name}")
-
-
-TASKS = {task.name: task for task in (Task("ranking", "popularity", True), Task("rating", "majority", False))}
+    @abstractmethod
+    def run_from_details(self, details: pd.DataFrame, scope: str, facts: TaskFacts) -> Run:
+        """For a result that keeps no lists."""
 
 
 def split_scope(metric: str) -> tuple[str, str]:
@@ -215,3 +254,17 @@ def split_scope(metric: str) -> tuple[str, str]:
 def without_folder(value: str | type) -> str:
     """A setting that may name a file or a class, as results record it."""
     return value.__name__ if isinstance(value, type) else Path(value).name
+
+
+def embedding_tables(
+    embeddings: tuple[torch.Tensor, torch.Tensor] | None, user_ids: np.ndarray, item_ids: np.ndarray
+) -> dict[str, pd.DataFrame]:
+    """By output name, with the original ids. A model without embeddings has none."""
+    if embeddings is None:
+        return {}
+    tables = {}
+    for side, ids, vectors in zip(("user", "item"), (user_ids, item_ids), embeddings, strict=True):
+        table = pd.DataFrame(vectors.numpy(force=True).copy()).add_prefix("dim_")
+        table.insert(0, side, ids)
+        tables[f"{side}_embeddings"] = table
+    return tables

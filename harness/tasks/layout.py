@@ -3,10 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, Generic, NamedTuple
 
-from harness.data.grouping import GroupNames
-from harness.tasks.base import Facts, split_scope
+from typing_extensions import TypeVar
+
+from harness.settings import Values
+from harness.tasks.base import split_scope
+from harness.tasks.facts import Facts
+
+LayoutFacts = TypeVar("LayoutFacts", bound=Facts, default=Facts, covariant=True)
 
 
 class Panel(NamedTuple):
@@ -30,10 +35,10 @@ class Panel(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout(ABC):
+class Layout(ABC, Generic[LayoutFacts]):
     protocol: str
-    facts: Facts
-    settings: dict[str, Any]
+    facts: LayoutFacts
+    settings: Values
     accuracy_metric: str
     fairness_metric: str | None
     uninformed_model: ClassVar[str]
@@ -49,14 +54,6 @@ class Layout(ABC):
     @property
     def headline(self) -> list[str]:
         return [metric for metric in (self.accuracy_metric, self.fairness_metric) if metric]
-
-    @property
-    def item_groups(self) -> GroupNames | None:
-        return GroupNames.from_facts(self.facts.get("item_groups"))
-
-    @property
-    def user_groups(self) -> GroupNames | None:
-        return GroupNames.from_facts(self.facts.get("user_groups"))
 
     @property
     @abstractmethod
@@ -88,13 +85,13 @@ class Layout(ABC):
         """Sentences on how the numbers came about."""
 
     def _evaluated(self) -> str:
-        evaluated = f"{self.facts['evaluated_users']:,} users evaluated"
-        if left_out := self.facts.get("users_not_evaluated"):
+        evaluated = f"{self.facts.evaluated_users:,} users evaluated"
+        if left_out := self.facts.users_not_evaluated:
             evaluated += f"; not evaluated: {counted(left_out)}"
         return f"{evaluated}."
 
     def _events(self) -> str:
-        events = self.facts["events"]
+        events = self.facts.events
         return (
             f"There are {events['train']:,} training, {events['valid']:,} validation and {events['test']:,} "
             f"test events (split seed {self.settings['split_seed']})."

@@ -1,18 +1,19 @@
 """The calls that a notebook makes."""
 
-import inspect
+import pickle
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
-import typer.main
+import torch
 from safetensors import safe_open
 
 import harness
-from harness.cli.app import app
 from harness.model import Encoder, EncoderConfig
 from harness.rerankers.quota import Quota
-from support import ROOT, run, run_without_ray, small_log
+from support import ROOT, run, run_here, small_data, small_log
 
 EXAMPLES = ROOT / "examples"
 
@@ -25,13 +26,31 @@ def my_model():
     return Mine
 
 
-@pytest.mark.parametrize("name", ["run", "search"])
-def test_every_flag_is_a_keyword(name):
-    flags = {each.name for each in typer.main.get_command(app).commands[name].params}
-    parameters = inspect.signature(getattr(harness, name)).parameters
-    assert flags - {"metric"} <= set(parameters) and all(
-        each.kind != each.VAR_KEYWORD for each in parameters.values()
+def test_a_call_stays_a_call_once_the_folder_of_its_name_is_imported():
+    script = (
+        "import harness.run.fit, harness.audit.lists; print(harness.run.__name__, harness.audit.__name__)"
     )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "run audit\n"
+    assert pickle.loads(pickle.dumps(harness.run)) is harness.run
+
+
+def test_layers_and_buffers_may_have_the_names_of_the_class_methods():
+    class Remembering(Encoder):
+        def __init__(self, config, view):
+            super().__init__(config, view)
+            self.memory = torch.nn.Linear(config.width, config.width)
+            self.register_buffer("uses", torch.ones(1))
+
+        @classmethod
+        def memory(cls, config, data):
+            return 2 * super().memory(config, data)
+
+        def encode(self):
+            return self.memory(self.ids) * self.uses
+
+    assert run(Remembering, epochs=1).record.status == "finished"
+    training = small_data().training
+    assert Remembering.memory(EncoderConfig(), training) == 2 * Encoder.memory(EncoderConfig(), training)
 
 
 def test_a_class_a_dict_suite_and_a_dict_space(tmp_path):
@@ -91,7 +110,7 @@ def test_a_model_can_be_tried_by_hand_and_scores_as_in_a_trial():
 def test_the_examples_are_short_and_the_timed_one_beats_popularity(tmp_path):
     assert all(len(path.read_text().splitlines()) < 60 for path in EXAMPLES.glob("*.py"))
     models = [f"{EXAMPLES}/recent_taste.py:RecentTaste", "popularity"]
-    run_without_ray(tmp_path, dataset="demo", model=models, seeds=1, settings={"folds": 1})
+    run_here(tmp_path, dataset="demo", model=models, seeds=1, settings={"folds": 1})
     accuracy = harness.leaderboard(tmp_path).set_index("model")["full/ndcg_20"]
     assert accuracy["RecentTaste"] > 1.5 * accuracy["popularity"]
 
@@ -109,7 +128,7 @@ def test_a_kept_model_recommends_its_own_lists_from_a_moved_project(
 ):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "project"))
     settings = {} if model.startswith("ease") else {"epochs": 2}
-    work, (trial,) = run_without_ray(
+    work, (trial,) = run_here(
         "runs", dataset="demo", model=model, seeds=1, protocol=protocol, settings=settings, keep_outputs=True
     )
     outputs = work.store.trial_folder(trial.key) / "outputs"
@@ -127,7 +146,7 @@ def test_a_kept_model_recommends_its_own_lists_from_a_moved_project(
 def test_a_model_whose_code_has_changed_does_not_recommend(tmp_path):
     path = shutil.copy(EXAMPLES / "my_model.py", tmp_path / "mine.py")
     mine = my_model()
-    run_without_ray(
+    run_here(
         tmp_path / "runs",
         dataset="demo",
         model=[f"{path}:MyModel", mine],

@@ -1,8 +1,8 @@
 import pytest
 
+from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.methods.requests import find_method
-from harness.suites.spaces import FOLDER, load_space
+from harness.plan.spaces import FOLDER, load_space
 
 BASELINES = [name for name, target in BUILT_IN.items() if target.startswith("harness.baselines.")]
 

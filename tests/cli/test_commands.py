@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import harness
 from harness.cli.app import app, main
 from harness.data.generator import generate_log
-from support import run_without_ray, write_model
+from support import run_here, write_model
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,7 +62,7 @@ def test_bad_input_exits_with_2_before_anything_is_written(arguments, choice, tm
 def test_a_dry_run_lists_what_is_done_and_writes_nothing(tmp_path):
     assert set(harness.run("demo", out=tmp_path / "runs", dry_run=True)["state"]) == {"to run"}
     assert not list(tmp_path.iterdir())
-    run_without_ray(tmp_path, dataset="demo", model="random", seeds=1)
+    run_here(tmp_path, dataset="demo", model="random", seeds=1)
     result = CliRunner().invoke(
         app, ["run", "--dataset=demo", "--model=random", "--seeds=3", f"--out={tmp_path}", "--dry-run"]
     )

@@ -6,7 +6,7 @@ import harness
 from harness.data.given_groups import load_groups
 from harness.data.spec import TableSettings
 from harness.errors import ImpossiblePairing, InputError
-from support import command, make_log, run_without_ray, small_log, write_model
+from support import make_log, plan_of, run_here, small_log, write_model
 
 IDS = np.array(["007", "7", "x", "y"], dtype=object)
 
@@ -85,9 +85,9 @@ def test_quota_and_fair_serve_the_named_group_and_need_one(shop, cli):
     settings = {"item_groups": "provider", "epochs": 2}
     for model in ("gcn+fair", "ease+quota"):
         with pytest.raises(ImpossiblePairing, match="protected=NAME"):
-            command(dataset=shop, model=model, settings={"item_groups": "provider"})
+            plan_of(dataset=shop, model=model, settings={"item_groups": "provider"})
     models = ["fairdge", "gcn+fair+quota", "fairgnn"]
-    work, _ = run_without_ray(
+    work, _ = run_here(
         shop.parent / "runs",
         dataset=shop,
         model=models,
@@ -103,9 +103,9 @@ def test_quota_and_fair_serve_the_named_group_and_need_one(shop, cli):
 def test_an_edited_groups_file_makes_another_table_and_a_moved_one_does_not(shop):
     def trials(file):
         return len(
-            run_without_ray(
-                shop.parent / "runs", dataset=shop, model="popularity", settings={"item_groups": file}
-            )[1]
+            run_here(shop.parent / "runs", dataset=shop, model="popularity", settings={"item_groups": file})[
+                1
+            ]
         )
 
     (shop.parent / "sub").mkdir()
@@ -128,18 +128,18 @@ def test_an_own_labeller_gives_each_periods_groups(shop):
             return Grouping.of("item", np.where(history.counts() < 8, "rare", "common"), protected="rare")
     """
     labeller = f"{write_model(shop.parent, source, 'mine.py')}:Frequent"
-    work, (trial,) = run_without_ray(
+    work, (trial,) = run_here(
         shop.parent / "runs", dataset=shop, model="ease+quota", settings={"labeller": labeller}
     )
     record = work.store.find(trial.key)
-    for period, facts in zip(trial.dataset.prepared.periods[1:], record.facts["periods"], strict=True):
-        assert facts["group_sizes"]["rare"] == (np.bincount(period.training.items) < 8).sum()
+    for period, facts in zip(trial.dataset.prepared.periods[1:], record.facts.periods, strict=True):
+        assert facts.group_sizes["rare"] == (np.bincount(period.training.items) < 8).sum()
     assert "full/gap_20_rare" in record.metrics and record.data_settings["labeller"] == "mine.py:Frequent"
 
 
 def test_movielens_runs_by_genre_and_gender_and_the_report_names_both(data_dir, tmp_path):
     settings = {"item_groups": "Horror", "user_groups": "gender"}
-    run_without_ray(
+    run_here(
         tmp_path,
         dataset=data_dir / "ml-100k",
         model=["popularity", "popularity+quota"],

@@ -64,11 +64,11 @@ def test_on_shuffled_times_trend_labels_almost_nothing(data_dir, name):
     log = load_log(data_dir / name)
     events = log.events.assign(time=np.random.default_rng(0).permutation(log.events["time"]))
     facts = ranking_data(replace(log, events=events), "strict", folds=1).facts
-    assert facts["group_sizes"]["T2H"] <= 0.002 * facts["items"]
+    assert facts.group_sizes["T2H"] <= 0.002 * facts.items
 
 
 def test_the_slope_rule_says_how_many_it_labels_by_chance(data_dir):
     facts = ranking_data(
         load_log(data_dir / "ml-100k"), "strict", folds=1, labeller="slope", windows="equal-length"
     ).facts
-    assert facts["labelled_by_chance"] / facts["items"] == pytest.approx(0.64, abs=0.06)
+    assert facts.labelled_by_chance / facts.items == pytest.approx(0.64, abs=0.06)

@@ -66,3 +66,17 @@ def test_two_candidate_tables_are_not_guessed_between(tmp_path):
     (tmp_path / "movies.dat").touch()
     with pytest.raises(InputError, match="item_table="):
         find_side_table(tmp_path, "item")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "users"),
+    [("latin-1", "1::F::1::10::48067\n"), ("utf-8", None), ("utf-8", "1::177651718\n")],
+    ids=["1M", "10M", "MovieTweetings"],
+)
+def test_movielens_titles_are_read_in_the_encoding_of_their_release(tmp_path, encoding, users):
+    (tmp_path / "movies.dat").write_text("73::Misérables, Les (1995)::Drama|War\n", encoding=encoding)
+    if users:
+        (tmp_path / "users.dat").write_text(users)
+    assert read_side_table(tmp_path / "movies.dat", "item").cells["title"].tolist() == [
+        "Misérables, Les (1995)"
+    ]

@@ -7,7 +7,7 @@ from harness.data.loading import load_log
 from harness.data.spec import ReadSettings
 from harness.errors import ImpossiblePairing
 from harness.tasks.rating.preparation import prepare
-from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.rating.task import RatingSettings
 
 EDGES = [("a", "b", 1), ("b", "c", 2), ("c", "a", 3), ("c", "d", 4), ("a", "a", 5), ("a", "a", 6)]
 

@@ -9,7 +9,7 @@ from harness.layers.ridge import RidgeConfig, ridge_weights
 from harness.reporting.boards import make_boards
 from harness.reporting.tables.notes import run_notes
 from harness.results.rows import read_rows
-from support import run, run_without_ray, small_data
+from support import run, run_here, small_data
 
 
 def test_past_the_limit_the_head_is_exact_and_the_tail_is_regressed_on_it(monkeypatch):
@@ -42,6 +42,6 @@ def test_the_table_names_the_truncated_rows(tmp_path):
         "protocol": "paper",
         "models": [{"model": "ease", "vary": {"dense_items": [100, 900]}}],
     }
-    (board,) = make_boards(read_rows(run_without_ray(tmp_path, suite=suite)[0].store))
+    (board,) = make_boards(read_rows(run_here(tmp_path, suite=suite)[0].store))
     (note,) = [note for note in run_notes(board) if note.startswith("Truncated")]
     assert note.endswith(": ease[dense_items=100].")

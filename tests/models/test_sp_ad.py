@@ -10,9 +10,9 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy, cross_entropy, one_hot
 
 from harness.data.generator import generate_log
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
 from harness.tasks.rating.preparation import prepare
-from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.rating.task import RatingSettings
 from harness.tasks.rating.view import RatingView
 from support import rating_data, run
 

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from harness.data.generator import Risers, generate_log
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
 from harness.models.trend_ease_blend import Shortlists
 from support import ranking_data, run, sequence_view
 

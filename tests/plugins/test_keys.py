@@ -5,19 +5,22 @@ import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pandas as pd
 import pytest
 
 import harness
+from harness.baselines.popularity import ItemScorer
 from harness.errors import InputError
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
 from harness.model import Model
-from harness.plugins.hashing import PACKAGE
-from harness.results.dataset import Dataset
+from harness.plan.trial import Trial
+from harness.plugins import libraries
+from harness.plugins.hashing import PACKAGE, content_hash
 from harness.results.rows import read_rows
-from harness.trials.trial import Trial
-from support import run_without_ray, small_data, write_model
+from harness.tasks.base import Dataset
+from support import run_here, small_data, write_model
 
 SIGNED = """
 import importlib, sys
@@ -39,7 +42,7 @@ def signed(folder, top="", inside="", declared=""):
 
 
 def accuracy(out, model):
-    work, ran = run_without_ray(out, dataset="demo", protocol="paper", model=model)
+    work, ran = run_here(out, dataset="demo", protocol="paper", model=model)
     (row,) = (row for row in read_rows(work.store) if not row.stale)
     assert not row.failed, row.failed[0].traceback
     return row.metrics["sampled/hr_20"].mean, len(ran)
@@ -138,7 +141,7 @@ def test_a_plug_in_travels_without_its_folder(tmp_path):
     packed = pickle.dumps(find_method(f"{write_model(folder, source)}:Mine").source)
     shutil.rmtree(folder)
     (tmp_path / "more.txt").unlink()
-    with pickle.loads(packed).opened() as (kind, _):
+    with pickle.loads(packed).load() as (kind, _):
         assert kind.scorer(None) == (7, "8")
 
 
@@ -149,8 +152,10 @@ def test_a_key_covers_the_code_that_its_trial_runs_and_no_other():
     assert {"models/fairdge.py", "baselines/lightgcn.py", "kernels/gru.py"} <= files("fairdge-lightgcn")
     assert {
         "methods/method.py",
-        "trials/epochs.py",
-        "tasks/ranking/metrics/accuracy.py",
+        "run/training.py",
+        "plugins/process_state.py",
+        "tasks/ranking/evaluation.py",
+        "tasks/ranking/list_metrics.py",
         "layers/gcn.py",
     } <= files("gcn")
     assert "rerankers/quota.py" in files("gcn+quota") - files("gcn")
@@ -171,7 +176,8 @@ def test_only_an_edit_to_that_code_changes_a_key(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "harness", ignore=shutil.ignore_patterns("__pycache__"))
     script = """
 import harness, harness.plugins.hashing as hashing
-from harness.suites.plan import make_plan
+from harness.plan.options import Options
+from harness.plan.plan import make_plan
 for edits in (
     {},
     {"data/named/downloads.py": "X = 1", "layers/attention.py": "X = 1", "baselines/gcn.py": "'Doc' # why"},
@@ -180,8 +186,8 @@ for edits in (
     for file, text in edits.items():
         print(text, file=(hashing.PACKAGE / file).open("a"), flush=True)
     hashing._harness_file_hash.cache_clear()
-    plan = make_plan(None, "demo", "gcn")
-    print(plan.repeats(plan.rows[0])[0].key)
+    plan = make_plan(Options(dataset="demo", model="gcn"))
+    print(plan.experiments[0].repeats()[0].key)
 """
     done = subprocess.run(
         [
@@ -197,48 +203,102 @@ for edits in (
     assert start == commented != changed
 
 
-def in_memory(scale, table):
-    def helper(counts):
-        return counts * scale + table["bias"]
+def test_two_models_that_share_a_helper_on_the_import_path_both_follow_its_edits(tmp_path, monkeypatch):
+    (library := tmp_path / "library").mkdir()
+    monkeypatch.syspath_prepend(library)
+    models = []
+    for name, code in (
+        ("first", {"top": "from shared_sign import SIGN"}),
+        ("second", {"inside": "from shared_sign import SIGN"}),
+        ("third", {"top": "from shared_sign import SIGN"}),
+    ):
+        (tmp_path / name).mkdir()
+        models.append(signed(tmp_path / name, **code, declared=f"name = {name!r}"))
+    found = []
+    for sign in (1, 1, -1):
+        (library / "shared_sign.py").write_text(f"SIGN = {sign:+}")
+        work, ran = run_here(tmp_path / "runs", dataset="demo", protocol="paper", model=models)
+        found.append((len(ran), {row.metrics["sampled/hr_20"].mean for row in read_rows(work.store)}))
+    (_, (good,)), again, (count, (bad,)) = found
+    assert again == (0, {good}) and count == 3 and bad < good / 10
+
+
+@dataclass(slots=True)
+class Knob:
+    sign: int
+
+
+def test_a_class_without_a_file_always_runs_again_and_says_so(tmp_path, caplog):
+    knob = Knob(1)
 
     class Mine(Model):
         deterministic = True
 
         def scorer(self):
-            from harness.baselines.popularity import ItemScorer
+            return ItemScorer(knob.sign * self.view.edges.items.bincount().float())
 
-            return ItemScorer(helper(self.view.edges.items.bincount().float()))
-
-    return Mine
-
-
-def test_a_class_in_memory_is_keyed_by_all_that_it_refers_to(tmp_path):
-    good, _ = accuracy(tmp_path, in_memory(1, {"bias": 0}))
-    assert accuracy(tmp_path, in_memory(1, {"bias": 0})) == (good, 0)
-    assert accuracy(tmp_path, in_memory(1, {"bias": 1})) == (good, 1)
-    assert accuracy(tmp_path, in_memory(-1, {"bias": 0}))[0] < good / 10
-    first = in_memory(1, {"bias": 0})
-    assert (
-        harness.run(dataset="demo", protocol="paper", model=first, out=tmp_path).loc[0, "sampled/hr_20"]
-        == good
+    good, _ = accuracy(tmp_path, Mine)
+    assert accuracy(tmp_path, Mine) == (good, 1) and "Mine has no file" in caplog.text
+    knob.sign = -1
+    assert accuracy(tmp_path, Mine)[0] < good / 10
+    work, ran = run_here(
+        tmp_path, dataset="demo", protocol="paper", model=[Mine, {"model": Mine, "reranker": "quota"}]
     )
-    assert harness.leaderboard(tmp_path)["sampled/hr_20"].tolist() == [good], (
-        "the one that was asked for last"
-    )
+    assert (len(work.fits), len(ran)) == (1, 2), "within a command it is one model"
 
 
-def test_an_imported_class_shares_the_results_of_its_file_unless_it_was_changed_in_memory(
-    tmp_path, monkeypatch
+@pytest.mark.parametrize("module_name", ["my_model", "my_package.my_model"])
+@pytest.mark.parametrize(
+    ("top", "change"),
+    [
+        ("SIGN = 1", "module.SIGN = -1"),
+        ("from collections import defaultdict; SIGNS = defaultdict(int, a=1)", "module.SIGNS['a'] = -1"),
+        ("import numpy; SIGNS = {'a': numpy.ones(1)[0]}", "module.SIGNS['a'] *= -1"),
+        ("SIGN = 1", "module.Signed.factor = -1"),
+    ],
+)
+def test_an_imported_class_reuses_its_results_unless_it_was_changed_in_memory(
+    tmp_path, monkeypatch, module_name, top, change
 ):
-    request = signed(tmp_path, top="SIGN = 1")
-    good, _ = accuracy(tmp_path / "runs", request)
+    folder = tmp_path.joinpath(*module_name.split(".")[:-1])
+    folder.mkdir(exist_ok=True)
+    (folder / "__init__.py").touch()
+    inside = "SIGN = self.factor * (SIGNS['a'] if 'SIGNS' in globals() else globals()['SIGN'])"
+    signed(folder, top=top, inside=inside, declared="factor = 1")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(sys.modules, "my_model", None)
-    del sys.modules["my_model"]
-    module = importlib.import_module("my_model")
+    for name in (module_name, "my_package"):
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
+    module = importlib.import_module(module_name)
+    good, _ = accuracy(tmp_path / "runs", module.Signed)
     assert accuracy(tmp_path / "runs", module.Signed) == (good, 0)
-    module.SIGN = -1
-    assert accuracy(tmp_path / "other", module.Signed)[0] < good / 10
+    exec(change)
+    work, (trial,) = run_here(tmp_path / "runs", dataset="demo", protocol="paper", model=module.Signed)
+    assert work.store.find(trial.key).metrics["sampled/hr_20"] < good / 10
+
+
+def test_a_key_has_the_versions_of_the_libraries_that_compute(tmp_path, monkeypatch):
+    def keys():
+        methods = map(find_method, ("gcn", signed(tmp_path, top="import networkx")))
+        return [Trial(Dataset("test", small_data()), method).key for method in methods]
+
+    before, release = keys(), libraries._release
+    for name, changes in (("torch", [True, True]), ("networkx", [False, True]), ("mlflow", [False, False])):
+        monkeypatch.setattr(
+            libraries, "_release", lambda each, name=name: "99" if each == name else release(each)
+        )
+        assert [old != new for old, new in zip(before, keys(), strict=True)] == changes
+
+
+def test_a_hash_of_code_is_the_same_in_every_python():
+    """This value is what Python 3.11.7, 3.12.1 and 3.13.0 give."""
+    code = b"""
+def show(rows, width=3, *, unit=u'm'):
+    class Local: pass
+    return [f"{row['name']!r:>{width}} {row['n']:.{width}f}" f'{unit=}' "\\N{DEGREE SIGN}" for row in rows]
+"""
+    assert content_hash("a.py", code) == "7e919e85a75ad74e"
+    assert content_hash("a.py", code.replace(b"width=3", b"width=0")) != content_hash("a.py", code)
 
 
 def test_a_file_that_a_c_library_reads_counts_if_the_code_names_it(tmp_path):
@@ -257,7 +317,7 @@ def test_a_file_that_a_c_library_reads_counts_if_the_code_names_it(tmp_path):
 def test_a_divergence_is_tried_again_once_the_side_file_that_caused_it_has_changed(tmp_path):
     model = signed(tmp_path, inside="SIGN = (HERE / 'sign.txt').read_text()")
     (tmp_path / "sign.txt").write_text("nan")
-    work, (trial,) = run_without_ray(tmp_path / "runs", dataset="demo", protocol="paper", model=model)
+    work, (trial,) = run_here(tmp_path / "runs", dataset="demo", protocol="paper", model=model)
     assert work.store.find(trial.key).status == "diverged"
     (tmp_path / "sign.txt").write_text("1")
     assert accuracy(tmp_path / "runs", model)[1] == 1

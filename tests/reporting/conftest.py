@@ -8,13 +8,13 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from harness.data.generator import generate_log
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
+from harness.plan.trial import Trial
 from harness.plugins.hashing import digest
-from harness.results.dataset import Dataset
 from harness.results.manifests import Candidate, Plot, SearchRecord, Selection, Skip, SuiteRecord
 from harness.results.store import Store
-from harness.trials.direct import run_trial
-from harness.trials.trial import Trial
+from harness.run.assembly import run_trial
+from harness.tasks.base import Dataset
 from support import ranking_data, rating_data, run, small_data
 
 SHORT = {"epochs": 4, "eval_every": 2}

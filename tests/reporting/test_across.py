@@ -9,7 +9,7 @@ from harness import leaderboard
 from harness.errors import InputError
 from harness.reporting.boards import make_boards
 from harness.reporting.tables.across import across_section, across_tables
-from harness.results.labels import Variant
+from harness.results.labels import LabelParts
 from harness.results.rows import read_rows
 
 NDCG = "sampled/ndcg_20"
@@ -61,7 +61,7 @@ def test_lines_are_configurations(store, add):
     (row,) = read_rows(store)
 
     def variant(dataset, name="ease", trial=None, budget=0, is_named=False, **changes):
-        made = Variant(name, changes, list(changes), is_named, trial)
+        made = LabelParts(name, changes, list(changes), is_named, trial)
         return replace(row, dataset=dataset, variant=made, search_trials=budget)
 
     rows = [variant("a"), variant("a", l2=1), variant("b", l2=1), variant("c", l2=2)]

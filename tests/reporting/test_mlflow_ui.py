@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.results.store import Store
-from support import hear_ctrl_c, run_without_ray
+from support import hear_ctrl_c, run_here
 
 PATIENCE = 120_000
 """Milliseconds."""
@@ -23,10 +23,10 @@ WIDTH = 1280
 def folder(tmp_path):
     """Two suites that share a row, a search, and a table that must stay out of the first one's link."""
     out, common = tmp_path / "runs", {"dataset": "demo", "protocol": "paper", "seeds": 1}
-    run_without_ray(out, **common, model=["popularity", "random"], name="first")
-    run_without_ray(out, **common, model=["popularity", "ease"], name="second")
-    run_without_ray(out, **common, model="mf+fair", settings={"epochs": 1}, trials=2)
-    run_without_ray(out, dataset="demo", protocol="strict", model="recent-popularity", name="first")
+    run_here(out, **common, model=["popularity", "random"], name="first")
+    run_here(out, **common, model=["popularity", "ease"], name="second")
+    run_here(out, **common, model="mf+fair", settings={"epochs": 1}, trials=2)
+    run_here(out, dataset="demo", protocol="strict", model="recent-popularity", name="first")
     return out
 
 

@@ -9,8 +9,8 @@ from scipy.stats import ttest_rel
 
 import harness
 from harness.errors import InputError
-from harness.trials import fitting
-from support import ROOT, run_without_ray, write_model
+from harness.run import trainer
+from support import ROOT, run_here, write_model
 
 RARE = f"{ROOT}/examples/rare_share.py:RareShare"
 OPTIONS = {"dataset": "demo", "model": ["popularity", "itemknn"], "protocol": "paper"}
@@ -18,11 +18,11 @@ OPTIONS = {"dataset": "demo", "model": ["popularity", "itemknn"], "protocol": "p
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
-    return run_without_ray(tmp_path_factory.mktemp("own"), **OPTIONS, keep_outputs=True)[0].store
+    return run_here(tmp_path_factory.mktemp("own"), **OPTIONS, keep_outputs=True)[0].store
 
 
 def test_a_new_metric_or_cut_off_trains_nothing_and_is_tested_by_user(out, cli, monkeypatch):
-    monkeypatch.delattr(fitting.Fit, "train")
+    monkeypatch.delattr(trainer.Trainer, "train")
     arguments = ["--dataset=demo", "--protocol=paper", "--model=itemknn", "--out", out.folder]
     printed = cli("run", *arguments, "--metric", "NDCG@50", "--metric", f"full/{RARE}")
     assert "already done" in cli.errors and "NDCG@50↑" in printed and "full rare_share↑" in printed
@@ -58,7 +58,7 @@ def test_a_class_is_a_metric_and_a_statistic_is_resampled(out):
 
 
 def test_an_own_metric_can_be_the_objective_of_a_search(tmp_path):
-    work, _ = run_without_ray(tmp_path, **OPTIONS | {"model": "itemknn"}, trials=3, objective=[RARE, "mrr_3"])
+    work, _ = run_here(tmp_path, **OPTIONS | {"model": "itemknn"}, trials=3, objective=[RARE, "mrr_3"])
     record = work.searches[0].record
     assert record.objectives == ["sampled/rare_share", "sampled/mrr_3"]
     assert len({each.values[0] for each in record.candidates}) == 3

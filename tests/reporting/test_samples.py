@@ -54,9 +54,7 @@ def test_resampling_agrees_with_scipys_bootstrap_of_users(real, results, name, m
     places = list(details.groupby("user").indices.values())
 
     def of_users(users):
-        return statistic(
-            details.take(np.concatenate([places[user] for user in users])), record.facts["items"]
-        )
+        return statistic(details.take(np.concatenate([places[user] for user in users])), record.facts.items)
 
     users = np.arange(len(places))
     assert of_users(users) == pytest.approx(record.metrics[metric])

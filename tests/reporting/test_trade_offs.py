@@ -9,7 +9,7 @@ from harness.reporting.boards import make_boards
 from harness.reporting.figures.trade_offs import trade_off_figures
 from harness.reporting.trade_offs import TradeOffs
 from harness.results.rows import read_rows
-from support import run_without_ray
+from support import run_here
 
 STRENGTHS = [0, 0.5, 1]
 ACCURACY, GAP = "full/ndcg_20", "full/demand_gap_20"
@@ -29,7 +29,7 @@ SUITE = {
 
 @pytest.fixture(scope="module")
 def curves(tmp_path_factory):
-    return run_without_ray(tmp_path_factory.mktemp("curves"), suite=SUITE)[0].store
+    return run_here(tmp_path_factory.mktemp("curves"), suite=SUITE)[0].store
 
 
 def trade_offs(store, level=None):
@@ -87,9 +87,9 @@ def test_the_table_is_in_the_leaderboard_the_report_and_python(curves):
 
 def test_a_searchs_whole_front_is_tested_and_drawn(tmp_path):
     options = {"dataset": "demo", "model": "itemknn+mmr", "settings": {"folds": 1}, "trials": 5}
-    work, _ = run_without_ray(tmp_path, **options)
+    work, _ = run_here(tmp_path, **options)
     assert len(read_rows(work.store)) == 1 and not trade_offs(work.store).curves
-    work, _ = run_without_ray(tmp_path, test_front=True, **options)
+    work, _ = run_here(tmp_path, test_front=True, **options)
     record, (curve,) = work.searches[0].record, trade_offs(work.store).curves
     front = {record.candidates[number].settings["strength"] for number in record.front}
     assert len(front) > 1 and {row.first.settings["strength"] for row in curve.rows} == front

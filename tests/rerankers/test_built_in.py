@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from harness.data.generator import demo_log
 from harness.data.grouping import Grouping
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
 from harness.rerankers import mmr
 from harness.rerankers.calibrate import solve_offsets
 from harness.tasks.ranking.evaluation import RankingEvaluator

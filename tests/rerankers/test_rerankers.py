@@ -5,7 +5,7 @@ import pytest
 import harness
 from harness.plugins.hashing import PACKAGE
 from harness.results.rows import read_rows
-from support import ROOT, run, run_without_ray, small_data, write_model
+from support import ROOT, run, run_here, small_data, write_model
 
 BOOST = f"{ROOT}/examples/boost.py:Boost"
 COUNTED = """
@@ -59,10 +59,10 @@ def test_rerankers_share_one_trained_model_now_and_later(tmp_path):
     model, file = f"{write_model(tmp_path, COUNTED)}:Counted", write_model(tmp_path, RERANKERS, "r.py")
     options = {"dataset": "demo", "seeds": 1, "settings": {"epochs": 2, "folds": 2}}
     rows = [f"{model}+{each}" for each in (f"{file}:Shuffle", "quota", f"{file}:Unpopular")]
-    together, _ = run_without_ray(tmp_path / "together", model=[*rows, model], **options)
+    together, _ = run_here(tmp_path / "together", model=[*rows, model], **options)
     assert len((tmp_path / "epochs").read_text()) == 3 * 2
     for row in (model, *reversed(rows)):
-        apart, _ = run_without_ray(tmp_path / "apart", model=row, keep_outputs=row != model, **options)
+        apart, _ = run_here(tmp_path / "apart", model=row, keep_outputs=row != model, **options)
     assert len((tmp_path / "epochs").read_text()) == 2 * 3 * 2
     first, second = by_model(together.store), by_model(apart.store)
     assert len({record.metrics["full/ndcg_20"] for record in first.values()}) == 4
@@ -86,7 +86,7 @@ def test_a_model_that_its_weights_do_not_restore_is_trained_again(tmp_path):
     """
     model = f"{write_model(tmp_path, source)}:Forgetful"
     for rows in (model, [f"{model}+quota", "popularity+quota"]):
-        work, _ = run_without_ray(
+        work, _ = run_here(
             tmp_path / "runs", dataset="demo", model=rows, seeds=1, protocol="paper", settings={"epochs": 1}
         )
     records = by_model(work.store)
@@ -94,12 +94,12 @@ def test_a_model_that_its_weights_do_not_restore_is_trained_again(tmp_path):
 
 
 def test_tuning_gives_a_reranked_row_the_model_of_the_plain_row(tmp_path):
-    work, ran = run_without_ray(
+    work, ran = run_here(
         tmp_path, dataset="demo", model=["itemknn", f"itemknn+{BOOST}"], tune=4, protocol="paper"
     )
     records = by_model(work.store)
     assert records["itemknn+Boost"].settings == records["itemknn"].settings | {"lift": 1, "strength": 1}
-    assert len(work.jobs) == 4 + 1 and {trial.method.name for trial in ran if trial.stage == "search"} == {
+    assert len(work.fits) == 4 + 1 and {trial.method.name for trial in ran if trial.stage == "search"} == {
         "itemknn"
     }
 

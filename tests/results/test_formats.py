@@ -9,7 +9,7 @@ import pytest
 import harness
 from harness.data.generator import generate_log
 from harness.results.store import Store
-from support import run_without_ray
+from support import run_here
 
 FOLDERS = Path(__file__).parent
 
@@ -36,6 +36,29 @@ def test_every_field_of_a_released_folder_is_read(name):
         assert written.items() <= read.items() and store.find(record.key)
         assert len(store.curves(record.key)) == record.epochs_run
     assert len(store.records()) == len(list(store.folder.glob("results/*"))) and not store.damaged
+
+
+def test_format_2_opens_whole_with_the_numbers_that_it_gave():
+    store = Store(FOLDERS / "format-2")
+    for record in store.records():
+        written = json.loads((store.trial_folder(record.key) / "result.json").read_text())
+        assert record.model_dump(mode="json") == written | {"checksums": {}}
+    assert len(store.records()) == 8 and not store.damaged
+    board = harness.leaderboard(store.folder, metric=["ndcg_20", "mrr_5", "accuracy"]).set_index("model")
+    assert board["stale"].all() and board.loc["majority", "accuracy"] == pytest.approx(0.324643, abs=1e-6)
+    assert board[["runs", "search_trials", "full/ndcg_20", "full/mrr_5"]][1:].round(
+        6
+    ).to_numpy().tolist() == [
+        [1, 0, 0.300495, 0.165],
+        [1, 0, 0.200729, 0.155],
+        [1, 2, 0.125761, 0.070625],
+        [2, 0, 0.111346, 0.062604],
+    ]
+    found = harness.compare(store.folder, "popularity", model="ease+quota", metric=["ndcg_20", "gini_20"])
+    assert found[["difference", "low", "high"]].round(6).to_numpy().tolist() == [
+        [0.099766, 0.046831, 0.152701],
+        [-0.123355, -0.139731, -0.106979],
+    ]
 
 
 def test_a_tuned_row_keeps_its_values_and_its_budget():
@@ -68,7 +91,7 @@ def test_the_tests_that_format_1_gave_are_given_still(strict, cli):
 def test_the_earlier_strict_protocol_has_a_table_of_its_own(strict, tmp_path):
     generate_log(40, 80, 700).events.to_csv(tmp_path / "generated.csv", index=False)
     settings = {"snapshots": 3, "folds": 1, "labeller": "slope"}
-    run_without_ray(strict, dataset=tmp_path / "generated.csv", model="popularity", settings=settings)
+    run_here(strict, dataset=tmp_path / "generated.csv", model="popularity", settings=settings)
     board = harness.leaderboard(strict, protocol="strict", model="popularity")
     assert dict(board[["dataset", "stale"]].to_numpy()) == {
         "generated[folds=1]": False,
@@ -79,7 +102,7 @@ def test_the_earlier_strict_protocol_has_a_table_of_its_own(strict, tmp_path):
 def test_under_paper_new_results_join_the_table_of_the_old(tmp_path):
     folder = shutil.copytree(FOLDERS / "format-1", tmp_path / "runs")
     (old,) = (record for record in Store(folder).records() if record.stage == "final")
-    work, (trial,) = run_without_ray(
+    work, (trial,) = run_here(
         tmp_path / "new", dataset="demo", model="ease", protocol="paper", settings={"snapshots": 2}
     )
     assert work.store.find(trial.key).data_settings == old.data_settings

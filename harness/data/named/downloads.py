@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 import platformdirs
 
 from harness.data.named.sets import DEMO, NAMED_SETS, Download, NamedSet
-from harness.data.notes import note
 from harness.errors import InputError, unknown_name
+from harness.messages import note
 
 
 def cache_folder() -> Path:

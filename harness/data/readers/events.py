@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.data.log import Log
-from harness.data.notes import note
 from harness.data.readers.cells import MISSING_WORDS, Cells, Table, characters, quote
 from harness.data.readers.columns import ABSENT, ROW_ORDER, find_log_columns, has_a_line_a_user, locate
 from harness.data.readers.records import REST
@@ -21,6 +20,7 @@ from harness.data.readers.tables import open_table
 from harness.data.readers.times import TimeReader, are_missing
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
+from harness.messages import note, step_progress
 
 MOST_EVENTS = 50_000_000
 PEAK_MEMORY_FACTOR = 6
@@ -74,6 +74,7 @@ def _read_events(
     for batch in table.read(list(columns.values())):
         yield (events := _convert(dict(zip(columns, batch, strict=True)), settings, times, dropped))
         count, size = count + len(events), size + events.nbytes
+        step_progress(f"{count + dropped.total():,} rows")
         if count > MOST_EVENTS or size * PEAK_MEMORY_FACTOR > memory:
             limit = f"the limit of {MOST_EVENTS:,}" if count > MOST_EVENTS else "the free memory holds"
             fix = "Choose a date window with --set start=DATE --set end=DATE."

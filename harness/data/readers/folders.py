@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from harness.data.notes import note
 from harness.data.readers.cells import quote
 from harness.errors import InputError
+from harness.messages import note
 
 JSON, PARQUET = (".json", ".jsonl", ".ndjson"), (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -16,12 +16,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
+from harness.messages import printable
 from harness.reporting.boards import Board
 from harness.reporting.figures.fitting import MARGIN, lay_out
 from harness.reporting.figures.lettering import SMALL, page_width, text_height, text_width, wrapped
 from harness.results.rows import Row
 from harness.tasks.metric import Direction
-from harness.text import printable
 
 WIDTH = 8.5
 """Inches."""

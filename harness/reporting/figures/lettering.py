@@ -7,7 +7,7 @@ from matplotlib import rcParams
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from harness.text import printable
+from harness.messages import printable
 
 SMALL = 7.5
 """Points. No text is smaller."""

@@ -105,7 +105,7 @@ def _convergence(store: Store, board: Board, plot: Plot) -> Drawing | None:
 
 
 def _groups(store: Store, board: Board, plot: Plot) -> Drawing | None:
-    groups = board.layout.item_groups
+    groups = board.layout.facts.item_groups
     sides = [groups.protected, groups.reference] if groups and groups.reference else None
     if len(series := group_series(board, "hr_20", sides)) < 2:
         return None

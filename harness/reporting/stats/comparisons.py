@@ -41,7 +41,7 @@ class Comparison(NamedTuple):
         return "better" if higher == (goal == "maximize") else "worse"
 
 
-class Evidence:
+class PairedTests:
     """A board's per-user values for some metrics, read once."""
 
     def __init__(self, store: Store, board: Board, metrics: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from harness.results.answers import StoredRuns
 from harness.results.record import Record
+from harness.results.scores import StoredRuns
 from harness.tasks.metric import Metric, Run
 
 RESAMPLES = 200

@@ -8,8 +8,8 @@ import numpy as np
 from harness.reporting.boards import Board
 from harness.reporting.stats.draws import SHUFFLES as SHUFFLES
 from harness.reporting.stats.draws import Draws
-from harness.results.answers import StoredRuns
 from harness.results.rows import Row
+from harness.results.scores import StoredRuns
 from harness.results.store import Store
 from harness.tasks.base import split_scope
 from harness.tasks.metric import Metric, Run

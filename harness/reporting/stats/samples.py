@@ -8,13 +8,13 @@ import pandas as pd
 from harness.reporting.boards import Board
 from harness.reporting.stats.draws import Draws
 from harness.reporting.stats.significance import Sample
-from harness.results.answers import StoredRuns
 from harness.results.record import Record
 from harness.results.rows import Row
+from harness.results.scores import StoredRuns
 from harness.results.store import Store
 from harness.tasks.base import split_scope
 from harness.tasks.metric import Metric
-from harness.tasks.own_metrics import running
+from harness.tasks.selection import running
 
 
 def read_samples(store: Store, board: Board, names: Sequence[str]) -> dict[str, dict[Row, Sample]]:

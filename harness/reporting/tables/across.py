@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.reporting.boards import Board, Requests
-from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, Evidence
+from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests
 from harness.reporting.tables.grids import CAP_MARK, DASH, Cell, Grid, Section, summary_cell
 from harness.reporting.tables.notes import cap_notes, reference_notes, run_notes, settings_notes
 from harness.reporting.tables.standings import mark_notes
-from harness.results.labels import Variant, model_labels
+from harness.results.labels import LabelParts, model_labels
 from harness.results.rows import Row
 from harness.results.store import Store
 from harness.results.versions import group_by
@@ -38,8 +38,8 @@ def across_section(store: Store, table: Across) -> Section:
     notes = {}
     for board in table.boards:
         shown = [column for column in table.columns if column in board.measured]
-        evidence = Evidence(store, board, [*shown, board.sample.accuracy_metric])
-        marks = {column: evidence.marks(column) for column in shown}
+        tests = PairedTests(store, board, [*shown, board.sample.accuracy_metric])
+        marks = {column: tests.marks(column) for column in shown}
         for column in table.columns:
             best = board.best(column) if column in shown else []
             for label, rows in table.lines.items():
@@ -49,7 +49,7 @@ def across_section(store: Store, table: Across) -> Section:
                     if row and column in row.metrics
                     else Cell()
                 )
-        notes[board.dataset] = [*mark_notes(evidence, marks), *reference_notes(evidence), *run_notes(board)]
+        notes[board.dataset] = [*mark_notes(tests, marks), *reference_notes(tests), *run_notes(board)]
     captions = {
         board.dataset: [board.layout.panels(list(table.columns))[0].caption] for board in table.boards
     }
@@ -95,7 +95,7 @@ def _across(boards: list[Board], metric: Requests, sort: str | type | None) -> A
     return Across(boards, {label: lines[label] for label in order}, columns)
 
 
-def _match(rows: list[Row]) -> list[tuple[Variant, list[Row]]]:
+def _match(rows: list[Row]) -> list[tuple[LabelParts, list[Row]]]:
     """The rows of each configuration, at most one a data set, with what their label is made from."""
     lines = []
     for same in group_by(rows, _configuration):
@@ -128,7 +128,7 @@ def _is_one_line(rows: list[Row]) -> bool:
     return len({row.dataset for row in rows}) == len(rows)
 
 
-def _line(rows: list[Row], details: dict[str, Any]) -> tuple[Variant, list[Row]]:
+def _line(rows: list[Row], details: dict[str, Any]) -> tuple[LabelParts, list[Row]]:
     variant = rows[0].variant
     # Each data set has its own search, so no trial's number may reach the label.
     trial = None if variant.trial is None else 0
@@ -141,7 +141,7 @@ def _notes(table: Across, grid: Grid, by_dataset: Mapping[str, list[str]]) -> It
     yield from legend | dict.fromkeys(cap_notes([row for board in table.boards for row in board.rows]))
     if any(cell.value is None for _, cells in grid.lines for cell in cells):
         yield f"{DASH} not run on that data set, or not measured."
-    if generated := [board.dataset for board in table.boards if board.sample.facts.get("generated")]:
+    if generated := [board.dataset for board in table.boards if board.sample.facts.generated]:
         yield f"Generated data: {', '.join(generated)}."
     # A data set's own sizes stay in its own table.
     first, *others = (board.layout.notes() for board in table.boards)

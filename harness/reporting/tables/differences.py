@@ -6,7 +6,7 @@ import pandas as pd
 
 from harness.errors import InputError, unknown_name
 from harness.reporting.boards import Board, Requests
-from harness.reporting.stats.comparisons import BEST, Comparison, Evidence, find_row
+from harness.reporting.stats.comparisons import BEST, Comparison, PairedTests, find_row
 from harness.reporting.tables.grids import Cell, Grid, Section
 from harness.reporting.tables.notes import names, run_notes
 from harness.results.store import Store
@@ -35,10 +35,8 @@ def compare_boards(
         for name in metrics:
             if not board.metric(name).is_testable:
                 raise InputError(f"{name} has no values by user, so it cannot be tested. Choose another.")
-        evidence = Evidence(store, board, metrics)
-        if comparisons := [
-            each for name in metrics for each in evidence.compare(name, references.get(board))
-        ]:
+        tests = PairedTests(store, board, metrics)
+        if comparisons := [each for name in metrics for each in tests.compare(name, references.get(board))]:
             found[board] = comparisons
     if not found:
         raise InputError(f"Nothing to compare with {against}: it takes two finished rows of one table.")

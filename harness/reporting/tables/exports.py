@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from harness.messages import printable
 from harness.reporting.tables.grids import Cell, Grid, Section
-from harness.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
+from harness.messages import printable
 from harness.reporting.lengths import INCHES
 from harness.reporting.tables.exports import column_blocks, group_spans
 from harness.reporting.tables.grids import CAP_MARK, DASH, Cell, Grid, Section
-from harness.text import printable
 
 # Lengths are in points. A fitted table sets its own type, since \footnotesize differs between documents.
 SIZE, LEADING, PADDING = 8, 9.5, 3

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from harness.reporting.boards import Board
-from harness.reporting.stats.comparisons import Evidence
+from harness.reporting.stats.comparisons import PairedTests
 from harness.reporting.tables.grids import Cell, Grid, Section, summary_cell
 from harness.reporting.tables.standings import mark_notes
 from harness.reporting.trade_offs import Curve, TradeOffs, on_validation
@@ -19,12 +19,12 @@ def level_section(store: Store, trade_offs: TradeOffs) -> Section:
     reached = [(curve, row) for curve, row in choices if row]
     title, grids, notes = board.title_of(fairness, board.scope), [], []
     if reached:
-        evidence = Evidence(store, Board(list(dict.fromkeys(row for _, row in reached))), [accuracy])
-        marks, lines = evidence.marks(accuracy), []
+        tests = PairedTests(store, Board(list(dict.fromkeys(row for _, row in reached))), [accuracy])
+        marks, lines = tests.marks(accuracy), []
         for curve, row in reached:
             point, validated = curve.point_name(row), on_validation(row, fairness)
             cells = [
-                summary_cell(row.metrics[accuracy], marks.get(row, ""), row in evidence.board.best(accuracy)),
+                summary_cell(row.metrics[accuracy], marks.get(row, ""), row in tests.board.best(accuracy)),
                 summary_cell(row.metrics[fairness]),
             ]
             label = f"{row.variant.name}[{point}]" if point else row.model
@@ -42,7 +42,7 @@ def level_section(store: Store, trade_offs: TradeOffs) -> Section:
             )
         ]
         notes = [
-            *mark_notes(evidence, {accuracy: marks}),
+            *mark_notes(tests, {accuracy: marks}),
             "The setting is chosen on validation, so on the test it may miss the level.",
         ]
     if missed := [curve.name for curve, row in choices if not row]:

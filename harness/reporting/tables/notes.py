@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from harness.reporting.boards import Board
-from harness.reporting.stats.comparisons import Evidence
+from harness.reporting.stats.comparisons import PairedTests
 from harness.reporting.tables.grids import CAP_MARK
 from harness.results.labels import settings_text
 from harness.results.rows import Row
@@ -30,12 +30,15 @@ def run_notes(board: Board) -> list[str]:
             "Reads a user's one validation item before ranking the test item, as in its source, while other "
             f"models do not: {names(sequential)}."
         )
-    items = board.sample.facts.get("items", 0)
+    items = board.sample.facts.items
     if truncated := [row for row in board.rows if items > row.first.settings.get("dense_items", items)]:
         notes.append(
             f"Truncated solution, since the {items:,} items are past dense_items: exact among the commonest "
             f"items, and the largest weights elsewhere: {names(truncated)}."
         )
+    for row in board.rows:
+        if len(devices := dict.fromkeys(name for each in row.finished for name in each.devices)) > 1:
+            notes.append(f"The runs of {row.model} were made on different devices: {' and '.join(devices)}.")
     if filed := [row for row in board.rows if row.first.filed]:
         notes.append(f"Lists made elsewhere, so harness cannot vouch for what they saw: {names(filed)}.")
     for row in board.rows:
@@ -43,7 +46,7 @@ def run_notes(board: Board) -> list[str]:
             seeds = ", ".join(str(record.seed) for record in records)
             cause = " ".join((records[0].error or records[0].status).split())
             cause = cause if len(cause) <= LONGEST_CAUSE else cause[:LONGEST_CAUSE] + " ..."
-            notes.append(f"Failed: {row.model}, seed{'s' * (len(records) > 1)} {seeds}: {cause}")
+            notes.append(f"Failed: {row.model}, {'seeds' if len(records) > 1 else 'seed'} {seeds}: {cause}")
     return notes
 
 
@@ -80,9 +83,9 @@ def budget_note(board: Board) -> str:
     return f"Search budgets are unequal: {listed}; {commonest[0].search_trials} trials for {rest}."
 
 
-def reference_notes(evidence: Evidence) -> list[str]:
+def reference_notes(tests: PairedTests) -> list[str]:
     """Name each trained model that is not shown to be more accurate than the model that learns nothing."""
-    board = evidence.board
+    board = tests.board
     name, metric = board.task.reference_model, board.sample.accuracy_metric
     trained = [row for row in board.having(metric) if row.first.trains]
     reference = board.reference
@@ -91,7 +94,7 @@ def reference_notes(evidence: Evidence) -> list[str]:
     if reference is None:
         return [f"There is no {name} row here to check the trained models against."]
     behind = [row for row in trained if row.metrics[metric].mean <= reference.metrics[metric].mean]
-    verdicts = {each.row: each.verdict for each in evidence.compare(metric, reference, trained)}
+    verdicts = {each.row: each.verdict for each in tests.compare(metric, reference, trained)}
     ahead = [row for row in trained if row not in behind]
     on = f"{reference.model} on {board.title_of(metric, board.scope)}"
     statements = {

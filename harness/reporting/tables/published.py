@@ -146,7 +146,7 @@ def published_section(board: Board, standalone: bool = True) -> Section:
 def _figures(board: Board) -> dict[str, dict[str, Any]]:
     """The paper's figures for this data set, by model."""
     table = pd.read_csv(ASSETS / PAPERS[board.protocol].file, index_col="model")
-    table = table[table["dataset"] == board.sample.facts.get("published_as")]
+    table = table[table["dataset"] == board.sample.facts.published_as]
     return {str(model): dict(figures.dropna()) for model, figures in table.iterrows()}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.reporting.boards import Board, Requests
-from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, Evidence, has_one_seed
+from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests, has_one_seed
 from harness.reporting.stats.nulls import SHUFFLES, Null, read_nulls
 from harness.reporting.summary import summarise
 from harness.reporting.tables.grids import CAP_MARK, Cell, Grid, Section, count_cell, summary_cell
@@ -37,21 +37,21 @@ def standings(
     extra = [column for column in board.resolve([*as_list(sort), *as_list(also)]) if column not in shown]
     panels[0] = panels[0]._replace(chosen=[*panels[0].chosen, *extra])
     shown += extra
-    evidence = Evidence(store, board, [*shown, *board.headline])
-    marks = {column: evidence.marks(column) for column in shown}
+    tests = PairedTests(store, board, [*shown, *board.headline])
+    marks = {column: tests.marks(column) for column in shown}
     nulls = {name: by_row for name, by_row in read_nulls(store, board, shown).items() if by_row}
     order = board.resolve(sort or board.sample.accuracy_metric)
     grids = [_grid(board, panel, marks, order) for panel in panels]
     grids += [_null_grid(board, name, by_row) for name, by_row in nulls.items()]
     grids += period_grids(board, panels[0]) if by_period else []
     notes = [
-        *mark_notes(evidence, marks),
+        *mark_notes(tests, marks),
         *cap_notes(board.rows),
-        *reference_notes(evidence),
+        *reference_notes(tests),
         *_column_notes(board, shown, bool(nulls)),
     ]
     notes += [*board.layout.notes(), *run_notes(board)]
-    return Section(board.title, grids, notes, summarise(evidence), settings_notes(board.rows))
+    return Section(board.title, grids, notes, summarise(tests), settings_notes(board.rows))
 
 
 def _grid(board: Board, panel: Panel, marks: Marks, order: list[str]) -> Grid:
@@ -92,15 +92,15 @@ def _null_grid(board: Board, name: str, nulls: dict[Row, Null]) -> Grid:
 
 
 def period_grids(board: Board, panel: Panel) -> Iterator[Grid]:
-    periods = board.sample.facts.get("periods", [])
+    periods = board.sample.facts.periods
     for number, facts in enumerate(periods if len(periods) > 1 else []):
         lines = [
             (row.model, [summary_cell(row.periods[number].get(column)) for column in panel.metrics])
             for row in board.rows
             if row.periods
         ]
-        dates = f"{facts['first_time'][:10]} to {facts['last_time'][:10]}"
-        caption = f"Test period {number + 1}: {dates}, {facts['evaluated_users']:,} users"
+        dates = f"{facts.first_time[:10]} to {facts.last_time[:10]}"
+        caption = f"Test period {number + 1}: {dates}, {facts.evaluated_users:,} users"
         headers = [board.header(column, panel.scope) for column in panel.metrics]
         yield Grid(caption, headers, lines, list(panel.groups.values()), _explanations(board, panel))
 
@@ -113,8 +113,8 @@ def _qualified(board: Board, row: Row) -> int:
     return sum(BEST + board.sample.accuracy_metric in record.metrics for record in row.finished)
 
 
-def mark_notes(evidence: Evidence, marks: Marks) -> list[str]:
-    board, metric = evidence.board, evidence.board.sample.accuracy_metric
+def mark_notes(tests: PairedTests, marks: Marks) -> list[str]:
+    board, metric = tests.board, tests.board.sample.accuracy_metric
     used = {mark for by_row in marks.values() for mark in by_row.values()}
     notes = []
     if TOP_MARK in used:
@@ -127,7 +127,7 @@ def mark_notes(evidence: Evidence, marks: Marks) -> list[str]:
     rows = board.having(metric)
     if single := [row for row in rows if has_one_seed(row, metric)]:
         notes.append(f"One run is too few for a deviation or a test: {names(single, board)}.")
-    if unread := [row for row in rows if row not in evidence.samples[metric]]:
+    if unread := [row for row in rows if row not in tests.samples[metric]]:
         notes.append(f"Not tested, as values by user are damaged or for other users: {names(unread)}.")
     return notes
 

@@ -7,9 +7,9 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
+from harness.messages import printable
 from harness.reporting.tables.exports import column_blocks, group_spans
 from harness.reporting.tables.grids import Cell, Grid, Section
-from harness.text import printable
 
 PIPED_WIDTH = 80
 NARROWEST_LABEL = 14

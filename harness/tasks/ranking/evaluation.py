@@ -11,22 +11,14 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from harness.errors import Diverged
-from harness.tasks.base import Variant
-from harness.tasks.embeddings import embedding_tables
+from harness.tasks.base import embedding_tables
 from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING, SAMPLED, HeldOut, Period, seeded_keys
-from harness.tasks.ranking.reranker import Candidates, Reranker
+from harness.tasks.ranking.reranker import EXCLUDED, Candidates, Reranker
 from harness.tasks.ranking.scorer import Scorer
-from harness.tasks.ranking.toplists import EXCLUDED
-from harness.tasks.ranking.training_data import SCORES_PER_BLOCK, TrainingData
-from harness.tasks.ranking.view import FairSettings, RankingView
+from harness.tasks.ranking.training_data import SCORES_PER_BLOCK
 
 MOST_TRACKED_USERS = 25_000
 PROBED_USERS, PROBED_ITEMS = 8, 64
-
-
-def make_view(training: TrainingData, variant: Variant, device: torch.device) -> RankingView:
-    fair = FairSettings(**variant.fair) if variant.fair else None
-    return RankingView(training, device, fair, variant.edge_order_seed, variant.features)
 
 
 class RankingEvaluator:
@@ -159,6 +151,3 @@ class RankingEvaluator:
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.astype(np.int64)).to(self.device)
-
-
-make_evaluator = RankingEvaluator

@@ -11,13 +11,13 @@ from harness.data.grouping import Grouping, GroupNames
 from harness.data.labellers import History, Labeller
 from harness.data.log import Log
 from harness.errors import InputError, unknown_name
-from harness.plugins.finding import Kind
+from harness.plugins.finding import Registry
 from harness.plugins.hashing import digest
 from harness.plugins.libraries import users_traceback
 from harness.plugins.process_state import restoring_process
 from harness.tasks.ranking.settings import RankingSettings
 
-LABELLERS = Kind(
+LABELLERS = Registry(
     "labeller",
     Labeller,
     {name.lower(): f"harness.data.labellers:{name}" for name in ("Trend", "Slope", "Threshold")},
@@ -83,7 +83,7 @@ class GroupSources:
         if self.labeller.is_built_in:
             return self.labeller.loaded(self.settings).label(history)
         try:
-            with restoring_process(), self.labeller.opened() as (kind, _):
+            with restoring_process(), self.labeller.load() as (kind, _):
                 groups: Any = kind(self.settings).label(copy.deepcopy(history))
         except Exception as error:
             raise InputError(f"The labeller {self.labeller.name} failed:\n{users_traceback(error)}") from None

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from harness.data.grouping import MIN_GROUP_SIZE, GroupNames
+from harness.messages import plural
+from harness.tasks.facts import RankingFacts
 from harness.tasks.layout import Layout, Panel
 from harness.tasks.ranking.heldout import FULL, SAMPLED
 
@@ -11,7 +13,7 @@ MOST_LISTED_GROUPS = 8
 MOST_USER_COLUMNS = 4
 
 
-class RankingLayout(Layout):
+class RankingLayout(Layout[RankingFacts]):
     uninformed_model = "random"
 
     @property
@@ -29,14 +31,16 @@ class RankingLayout(Layout):
 
     def panels(self, chosen: list[str], is_partial: bool = False) -> list[Panel]:
         periods = self.settings.get("folds", 1)
-        caption = CANDIDATES[self.scope] + f", over {periods} test periods" * (periods > 1)
+        caption = CANDIDATES[self.scope]
+        if periods > 1:
+            caption += f", over {periods} test periods"
         if chosen:
             return [Panel(caption, self.scope, [], [], chosen)]
         panels = [Panel(caption, self.scope, *self._columns(self.scope))]
         if is_partial and self.scope != FULL:
             panels.append(Panel(CANDIDATES[FULL], FULL, *self._columns(FULL)))
-        if users := self.user_groups:
-            groups = self.facts["measured_user_groups"][:MOST_USER_COLUMNS]
+        if users := self.facts.user_groups:
+            groups = self.facts.measured_user_groups[:MOST_USER_COLUMNS]
             names = [f"{self.scope}ndcg_20_users_{users.labels[group]}" for group in groups]
             caption = f"By user group ({self.settings['user_groups']})"
             panels.append(Panel(caption, self.scope, names, [f"{self.scope}user_gap_ndcg_20"]))
@@ -44,17 +48,17 @@ class RankingLayout(Layout):
 
     def notes(self) -> list[str]:
         notes = [self._evaluated(), *self.group_notes()]
-        if self.facts.get("shared_vertices"):
+        if self.facts.shared_vertices:
             notes.append(
-                f"One set of {self.facts['users']:,} vertices: each is both a user and an item, and is not "
+                f"One set of {self.facts.users:,} vertices: each is both a user and an item, and is not "
                 "its own candidate."
             )
-        if short := self.facts.get("users_short_of_negatives"):
+        if short := self.facts.users_short_of_negatives:
             notes.append(
                 f"{short:,} users have under {self.settings['negatives']:,} sampled negatives "
-                f"(fewest: {self.facts['fewest_negatives']:,})."
+                f"(fewest: {self.facts.fewest_negatives:,})."
             )
-        if self.facts.get("ready_made"):
+        if self.facts.ready_made:
             notes.append("The split is ready-made, and is used as given.")
         elif note := self.split_note():
             notes.append(note)
@@ -68,8 +72,8 @@ class RankingLayout(Layout):
 
     def split_note(self) -> str | None:
         """How a log without times was split."""
-        ordered_by = self.facts.get("ordered_by", "time")
-        if ordered_by == "time" or self.facts["ready_made"]:
+        ordered_by = self.facts.ordered_by
+        if ordered_by == "time" or self.facts.ready_made:
             return None
         if ordered_by == "rows":
             return "With no times, each user's last row is the test item, and the one before it validates."
@@ -80,29 +84,27 @@ class RankingLayout(Layout):
 
     def group_notes(self) -> list[str]:
         notes = ["No item groups, so no fairness metric: the data has no times, and no groups were given."]
-        if groups := self.item_groups:
+        if groups := self.facts.item_groups:
             notes = list(self._item_group_notes(groups))
-        if users := self.user_groups:
+        if users := self.facts.user_groups:
             note = f"Evaluated users by {self.settings['user_groups']}: "
-            note += _sizes(users, self.facts["user_group_sizes"])
-            if without := self.facts["users_without_group"]:
+            note += _sizes(users, self.facts.user_group_sizes)
+            if without := self.facts.users_without_group:
                 note += f" {without:,} have no group, and are left out of that comparison."
             notes.append(note)
         return notes
 
     def method(self) -> list[str]:
         facts, settings = self.facts, self.settings
-        known = f"{facts['users']:,} users and {facts['items']:,} items have a training event"
+        known = f"{facts.users:,} users and {facts.items:,} items have a training event"
         size = f"{known}."
-        if "log_users" in facts:
-            before = " before the last test period" * ("folds" in settings)
-            size = (
-                f"The log has {facts['log_users']:,} users and {facts['log_items']:,} items; {known}{before}."
-            )
+        if facts.log_users is not None:
+            before = " before the last test period" if "folds" in settings else ""
+            size = f"The log has {facts.log_users:,} users and {facts.log_items:,} items; {known}{before}."
         sentences = [size, self._split(), self._events()]
-        if unseen := facts["left_out_unseen"]["test"]:
+        if unseen := facts.left_out_unseen["test"]:
             sentences.append(f"{unseen:,} test events with an unseen user or item are left out.")
-        if snapshots := facts["snapshot_events"]:
+        if snapshots := facts.snapshot_events:
             sentences.append(
                 f"The training events are cut into {len(snapshots)} {settings['windows']} snapshots."
             )
@@ -121,8 +123,8 @@ class RankingLayout(Layout):
 
     @property
     def _demand_metrics(self) -> list[str]:
-        groups = self.item_groups
-        is_measured = groups and groups.protected in self.facts["measured_groups"]
+        groups = self.facts.item_groups
+        is_measured = groups and groups.protected in self.facts.measured_groups
         signed = [f"gap_20_{groups.labels[str(groups.protected)]}"] if groups and is_measured else []
         return ["demand_gap_20", *signed]
 
@@ -130,12 +132,12 @@ class RankingLayout(Layout):
         """Of accuracy and of fairness."""
         accuracy, fairness = ["hr_20", "ndcg_20"], self._demand_metrics
         if self._is_by_catalogue:
-            has_demand = "periods" in self.facts
-            accuracy, fairness = [*accuracy, "prec_20"], ["rhr", "rnd", *fairness[1:] * has_demand]
+            signed_gaps = fairness[1:] if self.facts.periods else []
+            accuracy, fairness = [*accuracy, "prec_20"], ["rhr", "rnd", *signed_gaps]
         return [scope + name for name in accuracy], [scope + name for name in fairness]
 
     def _split(self) -> str:
-        if self.facts.get("ready_made"):
+        if self.facts.ready_made:
             return "Its ready-made split is used as given."
         if self.protocol == "paper":
             return (
@@ -146,24 +148,24 @@ class RankingLayout(Layout):
             return "The log is cut by time at 80% and 90% of its events, into training, validation and test."
         folds, share = self.settings["folds"], self.settings["period_share"]
         return (
-            f"The log ends in a validation period and {folds} test period{'s' * (folds > 1)}, each with "
+            f"The log ends in a validation period and {plural(folds, 'test period')}, each with "
             f"{100 * share:g}% of its events. Each test period is ranked by a fresh model, trained on all "
             "that came before it with the choices made on validation. A user's value is their "
             "mean over periods."
         )
 
     def _item_group_notes(self, groups: GroupNames) -> Iterator[str]:
-        facts, periods = self.facts, self.facts.get("periods", [])
-        origin = self.settings.get("item_groups") or facts["item_groups_from"]
-        last = ", last period" * (len(periods) > 1)
-        yield f"Item groups ({origin}{last}): {_sizes(groups, facts['group_sizes'])}"
-        if remark := facts.get("item_groups_remark"):
+        facts, periods = self.facts, self.facts.periods
+        origin = self.settings.get("item_groups") or facts.item_groups_from
+        last = ", last period" if len(periods) > 1 else ""
+        yield f"Item groups ({origin}{last}): {_sizes(groups, facts.group_sizes)}"
+        if remark := facts.item_groups_remark:
             yield remark
         if (protected := groups.protected) is None:
             yield "No item group is protected. Name one with --set protected=NAME."
             return
-        word, size = groups.word(protected), facts["group_sizes"].get(protected, 0)
-        sizes = [period["group_sizes"].get(protected, 0) for period in periods] or [size]
+        word, size = groups.word(protected), facts.group_sizes.get(protected, 0)
+        sizes = [period.group_sizes.get(protected, 0) for period in periods] or [size]
         missed = [str(number) for number, count in enumerate(sizes, 1) if count < MIN_GROUP_SIZE]
         if len(missed) == len(sizes):
             yield (
@@ -172,7 +174,7 @@ class RankingLayout(Layout):
             )
         elif missed:
             yield f"In test period {' and '.join(missed)}, {word} items are too few and drop out."
-        if (by_chance := facts.get("labelled_by_chance")) is not None:
+        if (by_chance := facts.labelled_by_chance) is not None:
             yield (
                 f"With the times shuffled, so that nothing rises, this rule calls {by_chance:,} items {word}."
             )
@@ -189,6 +191,3 @@ def _sizes(groups: GroupNames, sizes: dict[str, int]) -> str:
         named = ", ".join(small) if len(small) <= MOST_LISTED_GROUPS else f"{len(small):,} groups"
         text += f" Too small to measure (under {MIN_GROUP_SIZE}): {named}."
     return text
-
-
-LAYOUT = RankingLayout

@@ -1,34 +1,38 @@
 """Turn a log into the arrays that training and evaluation share."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from harness.data.features import encode_features, find_title
-from harness.data.grouping import MIN_GROUP_SIZE, GroupNames, Side
+from harness.data.grouping import MIN_GROUP_SIZE, Side
+from harness.data.labellers import degree_trends
 from harness.data.log import Log
 from harness.data.side_tables import side_table_of
+from harness.data.snapshots import degree_series
 from harness.errors import ImpossiblePairing, InputError
-from harness.tasks.base import TASKS, Facts, Prepared, Selection
-from harness.tasks.ranking.facts import split_facts
-from harness.tasks.ranking.features import Features, FeatureTable
+from harness.tasks.base import Prepared, Selection
+from harness.tasks.facts import RankingFacts
+from harness.tasks.ranking.describing import split_facts
 from harness.tasks.ranking.heldout import FULL, SAMPLED, Period
+from harness.tasks.ranking.layout import RankingLayout
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.split import MIN_EVENTS_TO_EVALUATE, cut_events
+from harness.tasks.ranking.task import RankingTask
 from harness.tasks.ranking.timeline import Timeline
+from harness.tasks.ranking.training_data import Features, FeatureTable
 from harness.tasks.selection import find_goal
 
-SETTINGS = RankingSettings
-SMALL = {"protocol": "paper", "snapshots": 4, "user_groups": "gender"}
-TASK = TASKS["ranking"]
+PreparedRanking = Prepared[RankingFacts, Period]
 
 
-def prepare(log: Log, settings: RankingSettings) -> Prepared:
+def prepare(log: Log, settings: RankingSettings) -> PreparedRanking:
     return prepare_timeline(Timeline(log, settings.resolved(log)))
 
 
-def prepare_timeline(timeline: Timeline) -> Prepared:
+def prepare_timeline(timeline: Timeline) -> PreparedRanking:
     log, settings = timeline.log, timeline.settings
     cuts = cut_events(log.name, timeline.events, settings)
     if not cuts[0].train.any():
@@ -38,7 +42,7 @@ def prepare_timeline(timeline: Timeline) -> Prepared:
     timeline.groups.require_protected(periods[-1].training.item_groups, periods[-1].training.user_groups)
     facts = split_facts(timeline, cuts, periods)
     scopes = (SAMPLED, FULL) if settings.protocol == "paper" else (FULL,)
-    goal, source = find_goal(TASK, settings.select or "ndcg_20", facts)
+    goal, source = find_goal(RankingTask(), settings.select or "ndcg_20", facts)
     fairness = _fairness_metric(settings, facts)
     recorded = settings.recorded() | {"labeller": timeline.groups.labeller.portable_request}
     recorded |= {"select": source.portable_request if source else goal.name}
@@ -46,7 +50,7 @@ def prepare_timeline(timeline: Timeline) -> Prepared:
     if goal.name == "ndcg_20":
         del recorded["select"]
     return Prepared(
-        task=TASK.name,
+        task=RankingTask(),
         protocol=settings.protocol,
         fingerprint=timeline.groups.fingerprint,
         settings=recorded,
@@ -54,7 +58,7 @@ def prepare_timeline(timeline: Timeline) -> Prepared:
         facts=facts,
         accuracy_metric=f"{scopes[0]}ndcg_20",
         fairness_metric=fairness and scopes[0] + fairness,
-        selection=Selection(scopes[0] + goal.name, source),
+        selection=Selection(scopes[0] + goal.name, goal.direction or "maximize", source),
         tuned_for=scopes[0] + goal.name,
         scopes=scopes,
     )
@@ -84,11 +88,11 @@ def _feature_table(log: Log, side: Side, settings: RankingSettings) -> FeatureTa
     return FeatureTable(ids.to_numpy(), encoded.matrix, columns)
 
 
-def _fairness_metric(settings: RankingSettings, facts: Facts) -> str | None:
-    groups = GroupNames.from_facts(facts["item_groups"])
+def _fairness_metric(settings: RankingSettings, facts: RankingFacts) -> str | None:
+    groups = facts.item_groups
     if groups and groups.protected and settings.protocol == "paper":
-        return "rnd" if facts["group_sizes"][groups.protected] >= MIN_GROUP_SIZE else None
-    return "demand_gap_20" if len(facts["measured_groups"]) > 1 else None
+        return "rnd" if facts.group_sizes[groups.protected] >= MIN_GROUP_SIZE else None
+    return "demand_gap_20" if len(facts.measured_groups) > 1 else None
 
 
 def _require_held_out(log: Log, settings: RankingSettings, periods: tuple[Period, ...]) -> None:
@@ -97,7 +101,7 @@ def _require_held_out(log: Log, settings: RankingSettings, periods: tuple[Period
     elif settings.protocol == "paper":
         rule = f"A user needs {MIN_EVENTS_TO_EVALUATE} events, and the held-out item a training event."
     else:
-        fewer = "--set folds=1 trains on more of the log, and " * (len(periods) > 2)
+        fewer = "--set folds=1 trains on more of the log, and " if len(periods) > 2 else ""
         rule = (
             "No event of that period has both a user and an item from before it. "
             f"{fewer}--protocol paper holds out each user's last item instead."
@@ -105,8 +109,29 @@ def _require_held_out(log: Log, settings: RankingSettings, periods: tuple[Period
     for number, period in reversed(list(enumerate(periods))):
         for name, part in (("test", period.test), ("validation", period.valid)):
             if part is not None and not len(part.users):
-                which = f" in period {number}" * (len(periods) > 2 and number > 0)
+                which = f" in period {number}" if len(periods) > 2 and number > 0 else ""
                 raise InputError(
                     f"The {name} set of {log.name} is empty{which} under the {settings.protocol} "
                     f"protocol. {rule}"
                 )
+
+
+def describe_split(log: Log, settings: RankingSettings) -> dict[str, Any]:
+    """The split's facts, and under `trends` the statistics of FairDGE's Table 1."""
+    data = prepare(log, settings)
+    last, recorded = data.periods[-1].training, data.settings
+    trends = {}
+    if last.windows is not None:
+        series = degree_series(last.items, last.windows, last.n_items, last.n_snapshots)
+        trends = degree_trends(series, settings.theta)
+    layout = RankingLayout(data.protocol, data.facts, recorded, data.accuracy_metric, data.fairness_metric)
+    return {
+        "protocol": data.protocol,
+        "windows": recorded["windows"],
+        "labeller": data.facts.item_groups_from or recorded["labeller"],
+        **data.facts.model_dump(mode="json"),
+        "split_note": layout.split_note(),
+        "group_notes": layout.group_notes(),
+        "theta": settings.theta,
+        "trends": trends,
+    }

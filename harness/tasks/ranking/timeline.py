@@ -35,7 +35,7 @@ class Timeline:
         self.times = self.events["time"].to_numpy() if log.has_times else None
 
     def period(self, cut: Cut) -> Period:
-        known, settings = Known(self, cut.train), self.settings
+        known, settings = Vocabulary(self, cut.train), self.settings
         negatives = settings.negatives if settings.protocol == "paper" else None
         training = self._training(known, cut)
         seen, parts = training.off_limits, list[HeldOut | None]()
@@ -48,7 +48,7 @@ class Timeline:
             seen = seen + targets
         return Period(training, parts[0], parts[1], settings.split_seed)
 
-    def _training(self, known: "Known", cut: Cut) -> TrainingData:
+    def _training(self, known: "Vocabulary", cut: Cut) -> TrainingData:
         users, items = known.rows[cut.train], known.columns[cut.train]
         order, history = np.lexsort((items, users)), known.history
         groups = self.groups.of_items(known.item_ids, history)
@@ -83,7 +83,7 @@ class Timeline:
         if self.times is not None:
             earlier = cut.train & (self.times < cut.last_from)
             later = cut.train & ~earlier
-        known = Known(self, earlier)
+        known = Vocabulary(self, earlier)
         groups = self.groups.of_items(known.item_ids, known.history) if earlier.any() else None
         chosen = later & known.is_seen & (groups is not None)
         codes = groups.codes[known.columns[chosen]] if groups else []
@@ -94,7 +94,7 @@ class Timeline:
 
 
 @dataclass
-class Known:
+class Vocabulary:
     """The users and items that have a training event, numbered in the order of their ids."""
 
     timeline: Timeline

@@ -1,13 +1,15 @@
-"""The part of a split that a model may see."""
+"""The part of a split that a model may see, and the side tables that it may ask for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array, eye_array
 
 from harness.data.grouping import MIN_GROUP_SIZE, Grouping, Side
-from harness.errors import GroupTooSmall, ImpossiblePairing
+from harness.errors import GroupTooSmall, ImpossiblePairing, unknown_name
 
 SCORES_PER_BLOCK = 4_000_000
 
@@ -156,3 +158,28 @@ def _too_small(groups: Grouping, names: list[str]) -> GroupTooSmall:
         f"{groups.side}_groups=FILE|COLUMN), equal-count snapshots (--set windows=equal-count) or "
         "a date window"
     )
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    """Encoded over the whole table, so that it does not depend on who has events."""
+
+    ids: np.ndarray
+    matrix: csr_array
+    """One row an id, and a last one for an id that the table lacks."""
+    columns: np.ndarray
+    """For each column of the matrix, the column of the table that it comes from."""
+
+    def rows(self, ids: np.ndarray, columns: Sequence[str]) -> np.ndarray:
+        known = list(dict.fromkeys(self.columns))
+        for name in columns:
+            if name not in known:
+                raise unknown_name("feature column", name, known)
+        places = [place for name in columns or known for place in np.flatnonzero(self.columns == name)]
+        return self.matrix[pd.Index(self.ids).get_indexer(ids)][:, places].toarray()
+
+
+@dataclass(frozen=True)
+class Features:
+    users: FeatureTable | None
+    items: FeatureTable | None

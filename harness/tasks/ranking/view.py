@@ -15,11 +15,9 @@ from harness.errors import GroupTooSmall, ImpossiblePairing
 from harness.settings import Settings
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.events import Batch, Events, Sequences
-from harness.tasks.ranking.features import Features
-from harness.tasks.ranking.link_loss import LinkLosses, LinkScores, LossName, Step
 from harness.tasks.ranking.negatives import NegativeSampler
-from harness.tasks.ranking.scorer import Pairs, Scorer
-from harness.tasks.ranking.training_data import TrainingData
+from harness.tasks.ranking.scorer import LinkLosses, LinkScores, LossName, Pairs, Scorer, Step
+from harness.tasks.ranking.training_data import Features, TrainingData
 
 FairGroups = Literal["trend", "degree", "users"]
 

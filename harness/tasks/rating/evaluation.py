@@ -8,22 +8,16 @@ import pandas as pd
 import torch
 
 from harness.errors import Diverged
-from harness.tasks.base import Variant
-from harness.tasks.embeddings import embedding_tables
-from harness.tasks.rating.scorer import Pairs, RatingScorer
-from harness.tasks.rating.scoring import answers_of
-from harness.tasks.rating.training_data import Period, Ratings, TrainingData
-from harness.tasks.rating.view import RatingView
+from harness.tasks.base import embedding_tables
+from harness.tasks.rating.task import RatingTask
+from harness.tasks.rating.training_data import Period, Ratings
+from harness.tasks.rating.view import Pairs, RatingScorer
 
 PROBED_RATINGS = 100
 
 
-def make_view(training: TrainingData, variant: Variant, device: torch.device) -> RatingView:
-    return RatingView(training, device, variant.edge_order_seed)
-
-
 class RatingEvaluator:
-    def __init__(self, period: Period, device: torch.device, reranker: None = None) -> None:
+    def __init__(self, period: Period, device: torch.device) -> None:
         self.period, self.device, self.tracked_part = period, device, period.valid
 
     def answer(self, scorer: RatingScorer, part: Ratings, scopes: Sequence[str]) -> dict[str, np.ndarray]:
@@ -42,7 +36,7 @@ class RatingEvaluator:
 
     def outputs(self, scorer: RatingScorer, answers: dict[str, np.ndarray]) -> dict[str, pd.DataFrame]:
         period = self.period
-        predictions = answers_of(period, period.test, answers[""]).table()
+        predictions = RatingTask().answers_of(period, period.test, answers[""]).table()
         predictions.insert(1, "item", period.item_ids[period.test.items])
         embeddings = embedding_tables(scorer.embeddings(), period.user_ids, period.item_ids)
         return {"predictions": predictions} | embeddings
@@ -54,6 +48,3 @@ class RatingEvaluator:
     def _pairs(self, part: Ratings) -> Pairs:
         users, items = (torch.tensor(side, device=self.device) for side in (part.users, part.items))
         return Pairs(users, items, self.period.training.n_users, self.period.training.n_items)
-
-
-make_evaluator = RatingEvaluator

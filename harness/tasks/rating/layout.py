@@ -1,12 +1,13 @@
 """The columns and notes of a rating table."""
 
 from harness.tasks.base import BEST, SWING
+from harness.tasks.facts import RatingFacts
 from harness.tasks.layout import Layout, Panel, counted
 
 ACCURACY = ["accuracy", "auroc"]
 
 
-class RatingLayout(Layout):
+class RatingLayout(Layout[RatingFacts]):
     uninformed_model = "majority"
     with_stability = ("eo_gap",)
 
@@ -37,32 +38,31 @@ class RatingLayout(Layout):
 
     def notes(self) -> list[str]:
         notes = [self._evaluated()]
-        if dropped := self.facts["left_out"]:
+        if dropped := self.facts.left_out:
             notes.append(f"Ratings left out: {counted(dropped)}.")
-        for group, ratings in self.facts["missing_classes"]["test"].items():
+        for group, ratings in self.facts.missing_classes["test"].items():
             notes.append(
                 f"Group {group} has no test rating of {', '.join(ratings)}; that rate is not in the gap."
             )
-        sizes = ", ".join(f"{name} {size:,}" for name, size in self.facts["group_sizes"].items())
+        sizes = ", ".join(f"{name} {size:,}" for name, size in self.facts.group_sizes.items())
         notes.append(f"User groups: {sizes}.")
-        return notes + ["The split is ready-made, and is used as given."] * self.facts["ready_made"]
+        if self.facts.ready_made:
+            notes.append("The split is ready-made, and is used as given.")
+        return notes
 
     def method(self) -> list[str]:
         facts = self.facts
         best = (
             "the one with the smallest validation EO gap among those whose validation accuracy exceeds "
-            f"{facts['accuracy_floor']:.2f}"
+            f"{facts.accuracy_floor:.2f}"
         )
         return [
-            f"The ratings are by {facts['users']:,} users, of {facts['items']:,} items.",
+            f"The ratings are by {facts.users:,} users, of {facts.items:,} items.",
             "Their ready-made split is used as given."
-            if facts["ready_made"]
+            if facts.ready_made
             else "They are split at random into training, validation and test.",
             self._events(),
-            f"The sensitive attribute is {facts['attribute']}.",
+            f"The sensitive attribute is {facts.attribute}.",
             "The best epoch is "
             f"{'chosen by ' + self.settings['select'] if 'select' in self.settings else best}.",
         ]
-
-
-LAYOUT = RatingLayout

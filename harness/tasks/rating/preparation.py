@@ -1,7 +1,5 @@
 """Split a log's ratings, and turn them into the arrays that training and evaluation share."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -10,9 +8,10 @@ from harness.data.grouping import metric_labels
 from harness.data.log import Log
 from harness.data.names import normalise_name
 from harness.errors import ImpossiblePairing
-from harness.tasks.base import TASKS, Prepared, Selection, without_folder
-from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.base import Prepared, Selection, without_folder
+from harness.tasks.facts import RatingFacts
 from harness.tasks.rating.sources import gather
+from harness.tasks.rating.task import RatingSettings, RatingTask
 from harness.tasks.rating.training_data import Period, Ratings, TrainingData, class_name
 from harness.tasks.selection import find_goal
 
@@ -23,9 +22,6 @@ VALID_SHARE = 0.1
 PAPER_DATA, PAPER_FLOOR = "ml-100k", 0.40
 FLOOR_MARGIN = 0.06
 """How far the paper's floor lies above the commonest rating's share of its data."""
-SETTINGS = RatingSettings
-SMALL: dict[str, Any] = {}
-TASK = TASKS["rating"]
 
 
 def prepare(log: Log, settings: RatingSettings) -> Prepared:
@@ -51,43 +47,43 @@ def prepare(log: Log, settings: RatingSettings) -> Prepared:
     users = encode_features(sources.users)
     items = encode_features(sources.items, find_title(sources.items), settings.titles)
     training = TrainingData(parts[TRAIN], users.matrix, items.matrix, groups, len(group_names), len(classes))
-    facts = {
-        "generated": log.generated,
-        "published_as": log.published_as if normalise_name(sources.attribute) == "gender" else None,
-        "ready_made": "part" in events,
-        "users": training.n_users,
-        "items": training.n_items,
-        "evaluated_users": len(np.unique(parts[TEST].users)),
-        "events": {part: len(ratings.users) for part, ratings in parts.items()},
-        "left_out": sources.left_out,
-        "items_without_row": sources.items_without_row,
-        "user_features": users.matrix.shape[1],
-        "item_features": items.matrix.shape[1],
-        "user_columns": users.columns,
-        "item_columns": items.columns,
-        "classes": list(map(class_name, classes)),
-        "attribute": sources.attribute,
-        "group_sizes": dict(zip(group_names, np.bincount(groups).tolist(), strict=True)),
-        "group_labels": dict(zip(group_names, metric_labels(list(group_names)), strict=True)),
-        "missing_classes": {
+    facts = RatingFacts(
+        generated=log.generated,
+        published_as=log.published_as if normalise_name(sources.attribute) == "gender" else None,
+        ready_made="part" in events,
+        users=training.n_users,
+        items=training.n_items,
+        evaluated_users=len(np.unique(parts[TEST].users)),
+        events={part: len(ratings.users) for part, ratings in parts.items()},
+        left_out=sources.left_out,
+        items_without_row=sources.items_without_row,
+        user_features=users.matrix.shape[1],
+        item_features=items.matrix.shape[1],
+        user_columns=users.columns,
+        item_columns=items.columns,
+        classes=list(map(class_name, classes)),
+        attribute=sources.attribute,
+        group_sizes=dict(zip(group_names, np.bincount(groups).tolist(), strict=True)),
+        group_labels=dict(zip(group_names, metric_labels(list(group_names)), strict=True)),
+        missing_classes={
             part: _missing_classes(parts[part], groups, group_names, classes) for part in (VALID, TEST)
         },
-        "accuracy_floor": settings.accuracy_floor,
-    }
+        accuracy_floor=settings.accuracy_floor or 0,
+    )
     ids = (user_ids.to_numpy(), item_ids.to_numpy())
     period = Period(
         training, parts[VALID], parts[TEST], *ids, classes, tuple(group_names), settings.split_seed
     )
-    selection = Selection("eo_gap", floor=("accuracy", settings.accuracy_floor or 0))
+    selection = Selection("eo_gap", "minimize", floor=("accuracy", settings.accuracy_floor or 0))
     recorded = {key: value for key, value in settings if value is not None}
     recorded |= {key: without_folder(recorded[key]) for key in recorded.keys() & {"user_table", "item_table"}}
     if settings.select:
-        goal, source = find_goal(TASK, settings.select, facts)
-        selection = Selection(goal.name, source)
+        goal, source = find_goal(RatingTask(), settings.select, facts)
+        selection = Selection(goal.name, goal.direction or "maximize", source)
         recorded["select"] = source.portable_request if source else goal.name
     return Prepared(
-        task=TASK.name,
-        protocol=TASK.name,
+        task=RatingTask(),
+        protocol=RatingTask.name,
         fingerprint=sources.fingerprint,
         settings=recorded,
         periods=(period,),
@@ -99,10 +95,6 @@ def prepare(log: Log, settings: RatingSettings) -> Prepared:
         scopes=("",),
         reports_final_epoch=True,
     )
-
-
-def read_features(log: Log, settings: RatingSettings) -> None:
-    """Every rating model gets them, so they are part of the prepared data."""
 
 
 def _split(events: pd.DataFrame, seed: int) -> dict[str, Ratings]:

@@ -10,7 +10,7 @@ from harness.data.rating_generator import plant_ratings
 from harness.data.readers.cells import quote
 from harness.data.side_tables import SideTable, side_table_of
 from harness.errors import ImpossiblePairing
-from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.rating.task import RatingSettings
 
 MAX_CLASSES = 21
 MAX_GROUPS = 32

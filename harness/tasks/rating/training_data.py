@@ -58,6 +58,9 @@ class TrainingData:
     def require_snapshots(self) -> None:
         raise ImpossiblePairing("The rating task has no snapshots.")
 
+    def require_fair_groups(self, kind: str) -> None:
+        raise ImpossiblePairing("The rating task has no fairness loss to add.")
+
 
 @dataclass(frozen=True)
 class Period:

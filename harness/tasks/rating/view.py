@@ -1,5 +1,6 @@
-"""The training view: all that a rating model sees, and the loss that it trains on."""
+"""All that a rating model sees, the scorer that it hands back, and the loss that it trains on."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +10,43 @@ from scipy import sparse
 from torch import Tensor
 
 from harness.kernels.sparse import SparseMatrix
-from harness.tasks.rating.scorer import Pairs, RatingScorer
 from harness.tasks.rating.training_data import TrainingData
 
 Matrix = Tensor | SparseMatrix
 DENSE_FROM = 0.15
 """The share of non-zero entries from which a dense product is the faster one."""
+
+
+class Pairs:
+    """User-item pairs, without their ratings."""
+
+    def __init__(self, users: Tensor, items: Tensor, n_users: int, n_items: int) -> None:
+        self.users, self.items = users, items
+        self.n_users, self.n_items = n_users, n_items
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def add(self, user_rows: Tensor, item_rows: Tensor) -> Tensor:
+        """`user_rows[users] + item_rows[items]`, with a backward pass that is fast and repeatable."""
+        return self._ends @ torch.cat([user_rows, item_rows])
+
+    @cached_property
+    def _ends(self) -> SparseMatrix:
+        rows = torch.arange(len(self), device=self.users.device).repeat(2)
+        columns = torch.cat([self.users, self.items + self.n_users])
+        ones = torch.ones(len(rows), device=rows.device)
+        return SparseMatrix(rows, columns, ones, (len(self), self.n_users + self.n_items))
+
+
+class RatingScorer(ABC):
+    @abstractmethod
+    def logits(self, pairs: Pairs) -> Tensor:
+        """One row a pair and one column a class. Their softmax is the predicted distribution."""
+
+    def embeddings(self) -> tuple[Tensor, Tensor] | None:
+        """The users' and the items' vectors, if the model has any."""
+        return None
 
 
 @dataclass(frozen=True)

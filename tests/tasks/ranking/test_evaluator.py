@@ -110,7 +110,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 )
 def test_popularity_matches_the_reference_values(data_dir, name, protocol, users, expected):
     record = run("popularity", ranking_data(load_log(data_dir / name), protocol)).record
-    assert record.facts["evaluated_users"] == pytest.approx(users, abs=2)
+    assert record.facts.evaluated_users == pytest.approx(users, abs=2)
     for metric, (value, tolerance) in expected.items():
         assert record.metrics[metric] == pytest.approx(value, abs=tolerance)
 

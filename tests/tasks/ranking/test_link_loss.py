@@ -4,13 +4,13 @@ import torch
 from torch.nn.functional import cross_entropy, logsigmoid
 
 from harness.data.labellers import HEAD, RISING
+from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.methods.requests import find_method
 from harness.model import DotScorer, Encoder, LinkLosses
-from harness.results.dataset import Dataset
+from harness.plan.trial import Trial
+from harness.run.assembly import run_trial
+from harness.tasks.base import Dataset
 from harness.tasks.ranking.view import FairSettings, RankingView
-from harness.trials.direct import run_trial
-from harness.trials.trial import Trial
 from support import build_model, run, small_data, write_model
 
 ENCODERS = [name for name in BUILT_IN if issubclass(find_method(name).model_class, Encoder)]

@@ -12,11 +12,11 @@ from harness.errors import InputError
 from harness.reporting.stats.nulls import permutation_null
 from harness.rerankers.quota import interleave
 from harness.tasks.metric import Run
+from harness.tasks.ranking import list_metrics
 from harness.tasks.ranking.heldout import UNKNOWN, HeldOut
 from harness.tasks.ranking.lists import Lists
-from harness.tasks.ranking.metrics import variety
-from harness.tasks.ranking.scoring import find_metric
-from harness.tasks.ranking.toplists import EXCLUDED, pair_keys, top_lists
+from harness.tasks.ranking.reranker import EXCLUDED, pair_keys, top_lists
+from harness.tasks.ranking.task import find_metric
 from harness.tasks.ranking.training_data import TrainingData
 
 
@@ -103,7 +103,7 @@ def test_an_unknown_item_takes_a_place_and_belongs_to_no_group():
 
 
 def test_novelty_and_diversity_follow_the_training_events(monkeypatch):
-    monkeypatch.setattr(variety, "CELLS_PER_BLOCK", 100)
+    monkeypatch.setattr(list_metrics, "CELLS_PER_BLOCK", 100)
     random = np.random.default_rng(0)
     history = random.random((30, 40)) < 0.3
     lists = np.array([random.permutation(40)[:8] for _ in range(30)])

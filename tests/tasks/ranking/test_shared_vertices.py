@@ -6,11 +6,11 @@ import torch
 from sklearn.metrics.pairwise import cosine_similarity
 
 from harness.data.generator import generate_log
+from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.methods.requests import find_method
 from harness.tasks.ranking.evaluation import RankingEvaluator
+from harness.tasks.ranking.list_metrics import Diversity, Novelty
 from harness.tasks.ranking.lists import Lists
-from harness.tasks.ranking.metrics.variety import Diversity, Novelty
 from harness.tasks.ranking.view import RankingView
 from support import build_model, make_log, ranking_data, run
 

@@ -8,10 +8,10 @@ from harness.data.generator import generate_log
 from harness.data.log import Log
 from harness.data.snapshots import equal_count_windows, equal_length_windows
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.requests import find_method
+from harness.methods.method import find_method
+from harness.tasks.ranking.preparation import describe_split
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.split import cut_events, order_events
-from harness.tasks.ranking.summary import describe_split
 from support import make_log, ranking_data, run, small_data
 
 
@@ -57,13 +57,13 @@ def test_users_with_too_few_events_only_train_and_are_counted():
     rows += [("three", "A", 1), ("three", "B", 2), ("three", "C", 3)]
     rows += [("novel", "A", 1), ("novel", "B", 2), ("novel", "never trained", 3)]
     facts = ranking_data(make_log(rows)).facts
-    assert facts["evaluated_users"] == 1
-    assert facts["users_not_evaluated"] == {
+    assert facts.evaluated_users == 1
+    assert facts.users_not_evaluated == {
         "under 3 events": 2,
         "test events only with an unseen user or item": 1,
     }
-    assert facts["left_out_unseen"] == {"valid": 0, "test": 1}
-    assert (facts["users_short_of_negatives"], facts["fewest_negatives"]) == (1, 0)
+    assert facts.left_out_unseen == {"valid": 0, "test": 1}
+    assert (facts.users_short_of_negatives, facts.fewest_negatives) == (1, 0)
 
 
 @pytest.mark.parametrize("protocol", ["paper", "strict"])
@@ -91,7 +91,7 @@ def test_ready_made_parts_are_kept_and_one_training_item_a_user_validates():
     assert all(split[f"u{user}", f"i{user}"] == "test" for user in range(6))
     assert all(split[f"u{user}", f"i{(user + 3) % 6}"] == "valid" for user in range(6))
     timeless = ranking_data(Log("ready", events.drop(columns="time")))
-    assert timeless.facts["events"] == {"train": 12, "valid": 6, "test": 6}
+    assert timeless.facts.events == {"train": 12, "valid": 6, "test": 6}
     with pytest.raises(ImpossiblePairing, match="no times"):
         find_method("evolvegcn").check(timeless.training)
 
@@ -154,6 +154,6 @@ def test_a_small_group_refuses_its_loss_and_has_no_metrics():
 
 
 def test_train_share_thins_training_alone():
-    whole = small_data().facts["events"]
-    half = ranking_data(generate_log(120, 160, 2400), train_share=0.5).facts["events"]
+    whole = small_data().facts.events
+    half = ranking_data(generate_log(120, 160, 2400), train_share=0.5).facts.events
     assert half["test"] == whole["test"] and half["train"] == pytest.approx(whole["train"] / 2, rel=0.1)

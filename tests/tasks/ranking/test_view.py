@@ -71,7 +71,7 @@ def test_fair_narrows_a_planted_gap():
 def test_snapshots_divide_the_edges_or_accumulate_them():
     training = small_data().training
     sizes = [graph.edge_index.shape[1] // 2 for graph in RankingView(training).snapshots]
-    assert sizes == small_data().facts["snapshot_events"]
+    assert sizes == small_data().facts.snapshot_events
     cumulative = RankingView(replace(training, cumulative=True)).snapshots
     assert [graph.edge_index.shape[1] // 2 for graph in cumulative] == np.cumsum(sizes).tolist()
 

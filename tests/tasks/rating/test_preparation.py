@@ -11,7 +11,7 @@ from harness.data.log import Log
 from harness.data.spec import ReadSettings
 from harness.errors import ImpossiblePairing, InputError
 from harness.models.sp_ad import SPADConfig
-from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.rating.task import RatingSettings
 from support import rating_data
 
 
@@ -38,9 +38,9 @@ def events_of(data, part):
 def test_the_parts_divide_the_ratings(log):
     data = data_of(log)
     parts = [events_of(data, part) for part in (data.training.ratings, data.valid, data.test)]
-    assert list(map(len, parts)) == list(data.facts["events"].values()) == [720, 80, 200]
+    assert list(map(len, parts)) == list(data.facts.events.values()) == [720, 80, 200]
     assert sorted(event for part in parts for event in part) == sorted(log.events.itertuples(index=False))
-    assert data.facts["classes"] == ["0.5", "1", "1.5", "2", "2.5", "3", "3.5", "4", "4.5", "5"]
+    assert data.facts.classes == ["0.5", "1", "1.5", "2", "2.5", "3", "3.5", "4", "4.5", "5"]
     assert json.loads(json.dumps(data.facts))["group_sizes"] == {"F": 20, "M": 20}
 
 
@@ -55,7 +55,7 @@ def test_a_ready_made_split_is_kept_and_gets_a_validation_part(log):
     is_test = log.events["item"].isin(["3", "4"])
     data = data_of(replace(log, events=log.events.assign(part=np.where(is_test, "test", "train"))))
     assert set(data.item_ids[data.test.items]) == {"3", "4"}
-    assert data.facts["events"] == {"train": 828, "valid": 92, "test": 80}
+    assert data.facts.events == {"train": 828, "valid": 92, "test": 80}
 
 
 def test_the_fingerprint_covers_both_tables(log):
@@ -75,21 +75,21 @@ def test_what_is_left_out_is_counted(log):
     (log.folder / "items.csv").write_text("item,price\n1,3\n2,5\n99,1\n")
     log.events.loc[999, "rating"] = np.nan
     facts = data_of(log, user_table=str(log.folder / "people.csv")).facts
-    assert facts["left_out"] == {"no rating": 1, "user without the attribute": 50}
-    assert (facts["users"], sum(facts["events"].values()), facts["items_without_row"]) == (38, 949, 23)
+    assert facts.left_out == {"no rating": 1, "user without the attribute": 50}
+    assert (facts.users, sum(facts.events.values()), facts.items_without_row) == (38, 949, 23)
 
 
 def test_the_default_floor_is_above_the_commonest_rating(log):
     log.events["rating"] = np.where(np.arange(1000) % 5, 5.0, 1.0)
     assert data_of(log).settings["accuracy_floor"] == pytest.approx(0.86, abs=0.02)
     assert data_of(replace(log, published_as="ml-100k")).settings["accuracy_floor"] == 0.4
-    assert data_of(log, accuracy_floor=0).facts["accuracy_floor"] == 0
+    assert data_of(log, accuracy_floor=0).facts.accuracy_floor == 0
 
 
 def test_published_figures_apply_to_gender_only(log):
     log = replace(log, published_as="ml-100k")
-    assert data_of(log).facts["published_as"] == "ml-100k"
-    assert data_of(log, attribute="tier").facts["published_as"] is None
+    assert data_of(log).facts.published_as == "ml-100k"
+    assert data_of(log, attribute="tier").facts.published_as is None
 
 
 @pytest.mark.parametrize(
@@ -126,21 +126,21 @@ def test_no_setting_shares_a_name_with_a_model_or_a_reader():
 
 def test_a_generated_log_needs_no_files():
     facts = data_of(generate_log(60, 100, 1200)).facts
-    assert facts["generated"] and list(facts["group_sizes"]) == ["F", "M"]
+    assert facts.generated and list(facts.group_sizes) == ["F", "M"]
 
 
 def test_movielens_100k_has_the_papers_features(data_dir):
     facts = data_of(load_log(data_dir / "ml-100k"), titles=False).facts
-    assert (facts["users"], facts["items"], facts["user_features"], facts["item_features"]) == (
+    assert (facts.users, facts.items, facts.user_features, facts.item_features) == (
         943,
         1682,
         815,
         19,
     )
-    assert facts["events"] == {"train": 72_000, "valid": 8_000, "test": 20_000}
-    assert (facts["group_sizes"], facts["accuracy_floor"]) == ({"F": 273, "M": 670}, 0.4)
+    assert facts.events == {"train": 72_000, "valid": 8_000, "test": 20_000}
+    assert (facts.group_sizes, facts.accuracy_floor) == ({"F": 273, "M": 670}, 0.4)
 
 
 def test_the_movielens_1m_layout(data_dir):
     facts = data_of(load_log(data_dir / "ml-1m-recent"), titles=False, attribute="age").facts
-    assert (facts["users"], facts["item_features"], len(facts["group_sizes"])) == (1783, 18, 7)
+    assert (facts.users, facts.item_features, len(facts.group_sizes)) == (1783, 18, 7)

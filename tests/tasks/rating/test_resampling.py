@@ -4,9 +4,8 @@ import pytest
 
 from harness.data.generator import generate_log
 from harness.tasks.base import split_scope
-from harness.tasks.rating import scoring
 from harness.tasks.rating.preparation import prepare
-from harness.tasks.rating.settings import RatingSettings
+from harness.tasks.rating.task import RatingSettings, RatingTask
 from support import run
 
 METRICS = ("accuracy", "auroc", "eo_gap")
@@ -14,8 +13,10 @@ METRICS = ("accuracy", "auroc", "eo_gap")
 
 def weighted_metric(details, facts, metric, weights):
     scope, name = split_scope(metric)
-    return scoring.find_metric(name, facts).resampled(
-        scoring.run_from_details(details, scope, facts), weights
+    return (
+        RatingTask()
+        .find_metric(name, facts)
+        .resampled(RatingTask().run_from_details(details, scope, facts), weights)
     )
 
 

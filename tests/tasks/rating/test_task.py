@@ -11,13 +11,13 @@ from harness.data.generator import generate_log
 from harness.data.log import Log
 from harness.data.rating_generator import plant_ratings, planted_table
 from harness.errors import Diverged
-from harness.methods.requests import find_method
-from harness.results.dataset import Dataset
+from harness.methods.method import find_method
+from harness.plan.trial import Trial
+from harness.run.assembly import run_trial
+from harness.tasks.base import Dataset
 from harness.tasks.rating.evaluation import RatingEvaluator
 from harness.tasks.rating.preparation import prepare
-from harness.tasks.rating.settings import RatingSettings
-from harness.trials.direct import run_trial
-from harness.trials.trial import Trial
+from harness.tasks.rating.task import RatingSettings
 from support import rating_data, run
 
 LOG = generate_log(60, 100, 1200)
@@ -90,8 +90,8 @@ def test_a_missing_class_is_stated_and_group_names_become_safe_metric_names(tmp_
     rows = [(str(u), str(i), 1.0 + i % (3 if u % 4 else 2) / 2) for u in range(20) for i in range(60)]
     log = Log("own", pd.DataFrame(rows, columns=["user", "item", "rating"]), folder=tmp_path)
     record = run("ad", prepare(log, RatingSettings()), epochs=2).record
-    assert record.facts["missing_classes"]["test"] == {"../a b": ["2"]}
-    labels = record.facts["group_labels"]
+    assert record.facts.missing_classes["test"] == {"../a b": ["2"]}
+    labels = record.facts.group_labels
     assert sorted(labels) == sorted(names) and len(set(labels.values())) == 4
     rates = [name for name in record.metrics if name.startswith(("tpr/", "tnr/"))]
     assert len(rates) == 2 * 4 * 3 - 1 and f"tpr/{labels['../a b']}/2" not in rates

@@ -1,1 +1,0 @@
-"""Where trials run, and the search that proposes them."""

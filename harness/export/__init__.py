@@ -1,0 +1,1 @@
+"""MLflow and the bundle, from stored results alone."""

@@ -1,0 +1,93 @@
+"""One model for one period: built, then trained or restored."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from harness.methods.method import Method
+from harness.plan.trial import Trial
+from harness.run.training import History, Reporter, Validator, seeded, train, train_and_select
+from harness.run.weights import State, Weights
+from harness.tasks.base import BEST, Evaluator, Period, ViewOptions
+from harness.tasks.metric import Metric
+from harness.tasks.ranking.training_data import Features
+
+
+class Trainer:
+    def __init__(
+        self,
+        method: Method,
+        period: Period,
+        device: torch.device,
+        seed: int,
+        repeat: str,
+        features: Features | None,
+    ) -> None:
+        self.method, self.period, self.device, self.history = method, period, device, History()
+        identical = repeat == "identical"
+        self.seed = 0 if identical else seed
+        self.view_options = ViewOptions(method.fair_settings, seed if identical else None, features)
+        self.evaluator = method.task.make_evaluator(period, device)
+        self.states: dict[str, State] = {"": {}}
+        """The weights to report, by the prefix of their metrics. Empty for a model that does not train."""
+
+    def train(
+        self, trial: Trial, epochs: int | None, own_metric: Metric | None, report: Reporter | None
+    ) -> None:
+        """For so many `epochs`, or else for as many as validation chooses."""
+        history, prepared = self.history, trial.dataset.prepared
+        with seeded(self.seed, self.method.is_deterministic):
+            self._build()
+            if not self.method.trains:
+                return
+            if epochs is None:
+                validator = Validator(prepared, self.evaluator, own_metric)
+                train_and_select(self.model, validator, self.device, history, trial.pruning, report)
+            else:
+                list(train(self.model, epochs, history))
+        selected = history.selected_state
+        if selected is None or prepared.reports_final_epoch:
+            self.states = {"": copy.deepcopy(self.model.state_dict())}
+        if selected is not None:
+            self.states[BEST if prepared.reports_final_epoch else ""] = selected
+
+    def restore(self, weights: Weights) -> bool:
+        """Whether the model now scores as it did when the weights were stored."""
+        with seeded(self.seed):
+            self._build()
+        self.states = weights.states
+        try:
+            if weights.matches(self.probe()):
+                return True
+        except (RuntimeError, AttributeError):  # It keeps something outside its state_dict().
+            pass
+        self.states = {"": {}}
+        return False
+
+    def probe(self) -> torch.Tensor:
+        with self.scorer(list(self.states)[-1], self.method.is_deterministic) as scorer:
+            return self.evaluator.probe(scorer)
+
+    @contextmanager
+    def scorer(self, prefix: str = "", deterministic: bool = False) -> Iterator[Any]:
+        """Seeded afresh, so that an answer does not depend on what was asked before it."""
+        if self.states[prefix]:
+            self.model.load_state_dict(self.states[prefix])
+        with seeded((self.seed + 2**31) % 2**32, deterministic), torch.no_grad():
+            yield self.model.eval().scorer()
+
+    def evaluator_for(self, method: Method) -> Evaluator:
+        """With the method's re-ranker, which gets a view of its own."""
+        if method.reranker is None:
+            return self.evaluator
+        reranker = method.build_reranker(self._view(ViewOptions(features=self.view_options.features)))
+        return method.task.make_evaluator(self.period, self.device, reranker)
+
+    def _build(self) -> None:
+        self.model = self.method.build(self._view(self.view_options)).to(self.device)
+
+    def _view(self, view_options: ViewOptions) -> object:
+        return self.method.task.make_view(self.period.training, view_options, self.device)

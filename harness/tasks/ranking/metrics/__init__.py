@@ -1,1 +1,0 @@
-"""The built-in ranking metrics, each computed from top lists alone."""

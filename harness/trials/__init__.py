@@ -1,1 +1,0 @@
-"""One run, from a seed to its metrics. No Ray or MLflow."""
