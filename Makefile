@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo quick test lint
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/harness run --suite demo
+
+quick: .venv/installed
+	$(BIN)/pytest --quick --numprocesses 2 --dist loadfile
 
 # xdist would run the files with the fewest tests last, and those are the slowest.
 test: .venv/installed

@@ -1,7 +1,6 @@
 """DegFairGNN: Liu, Nguyen and Fang, On Generalized Degree Fairness in Graph Neural Networks, AAAI 2023."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -12,6 +11,7 @@ from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
 from harness.model import Losses, take_step
 from harness.tasks.graph import Graph
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 from harness.two_rates import TwoRateConfig, TwoRateEncoder
 
@@ -42,7 +42,7 @@ class Degrees:
     def __init__(self, graph: Graph, first_item: int, kappa: float) -> None:
         sides = graph.degree.tensor_split([first_item])
         self.is_low = torch.cat([side < kappa * side.mean() for side in sides])[:, None]
-        self.sign = self.is_low * 2.0 - 1
+        self.sign = torch.where(self.is_low, 1.0, -1.0)
         # Far fewer degrees than vertices are distinct, so each is encoded and modulated once.
         distinct, self.index = graph.degree.unique(return_inverse=True)
         exponents = torch.arange(0, ENCODING_WIDTH, 2, device=distinct.device) / ENCODING_WIDTH
@@ -91,7 +91,7 @@ class DegFairGNN(TwoRateEncoder):
         self.head = Dense(config.width, config.width)
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: DegFairGNNConfig, data: TrainingData) -> int:
         return super().memory(config, data) + 4 * 20 * data.n_vertices * config.width
 
     @cached_property

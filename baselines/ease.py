@@ -1,10 +1,9 @@
 """EASE: Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019."""
 
-from typing import Any
-
 from harness.layers.item_item import HistoryScorer, history_matrix, limit_items
 from harness.layers.ridge import RidgeConfig, ridge_memory, ridge_weights
 from harness.model import Model, RankingView, Scorer
+from harness.tasks.ranking.training_data import TrainingData
 
 
 class EASE(Model):
@@ -19,11 +18,11 @@ class EASE(Model):
         self.weights = ridge_weights(config, self.history)
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: RidgeConfig, data: TrainingData) -> None:
         limit_items(data)
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: RidgeConfig, data: TrainingData) -> int:
         return ridge_memory(config, data.n_items) + super().memory(config, data)
 
     def scorer(self) -> Scorer:

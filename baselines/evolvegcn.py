@@ -13,6 +13,7 @@ from harness.kernels.linear import linear
 from harness.layers import pyg_temporal
 from harness.model import Encoder, EncoderConfig
 from harness.tasks.graph import Graph
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 LOW_SLOPE, HIGH_SLOPE = 1 / 8, 1 / 3
@@ -83,7 +84,7 @@ class EvolveGCN(Encoder):
         )
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: EvolveGCNConfig, data: TrainingData) -> None:
         super().check(config, data)
         if config.backend != "native":
             pyg_temporal.require_library()
@@ -94,7 +95,7 @@ class EvolveGCN(Encoder):
                 )
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: EvolveGCNConfig, data: TrainingData) -> int:
         edges = data.n_edges * (data.n_snapshots if data.cumulative or config.accumulate else 1)
         per_edge = 600 if config.backend == "native" else 600 + 40 * config.width
         return 4 * data.n_vertices * config.width * (20 + 6 * data.n_snapshots) + per_edge * edges

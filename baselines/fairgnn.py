@@ -1,7 +1,6 @@
 """FairGNN: Dai and Wang, Say No to the Discrimination, WSDM 2021."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -11,6 +10,7 @@ from harness.layers.discriminator import GroupDiscriminator
 from harness.layers.gcn import TwoLayerGCN
 from harness.model import Encoder, EncoderConfig, Losses, adam, take_step
 from harness.tasks.ranking.scorer import LinkScores
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 
@@ -38,7 +38,7 @@ class FairGNN(Encoder):
         self.adversary = GroupDiscriminator(config.width, view.groups, len(view.item_groups.names))
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: FairGNNConfig, data: TrainingData) -> None:
         data.require_groups()
 
     def encode(self) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -14,6 +13,7 @@ from harness.layers.dense import Dense
 from harness.layers.discriminator import GroupDiscriminator
 from harness.layers.gcn import GraphConvolution
 from harness.model import Encoder, EncoderConfig, Losses, Pairs, Scorer, adam
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 
@@ -71,11 +71,11 @@ class FairVGNN(Encoder):
         )
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: FairVGNNConfig, data: TrainingData) -> None:
         data.require_groups()
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: FairVGNNConfig, data: TrainingData) -> int:
         tables = 8 * config.masks + 3 * config.scoring_masks
         extra = 4 * tables * data.n_vertices * config.width + 40 * config.masks * data.n_edges
         return super().memory(config, data) + extra

@@ -1,7 +1,7 @@
 """GAT: Veličković, Cucurull, Casanova, Romero, Liò and Bengio, Graph Attention Networks, ICLR 2018."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch.nn.functional import elu
 
 from harness.layers.attention import GraphAttention, Neighbourhoods
 from harness.layers.dropout import dropout
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 from harness.two_rates import TwoRateConfig, TwoRateEncoder
 
@@ -40,7 +41,7 @@ class GAT(TwoRateEncoder):
         self.second = GraphAttention(config.width, config.heads)
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: GATConfig, data: TrainingData) -> int:
         return super().memory(config, data) + (150 + 40 * config.heads) * data.n_edges
 
     @cached_property

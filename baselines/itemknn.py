@@ -1,13 +1,12 @@
 """Item-based nearest neighbours: Deshpande and Karypis, ACM TOIS 2004, with a shrunk cosine."""
 
-from typing import Any
-
 import torch
 from pydantic import Field
 from scipy.sparse import vstack
 
 from harness.layers.item_item import HistoryScorer, history_matrix, largest_entries, limit_items, products
 from harness.model import Model, Scorer, Settings
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 
@@ -36,11 +35,11 @@ class ItemKNN(Model):
         self.weights = vstack(blocks).T.tocsr()
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: ItemKNNConfig, data: TrainingData) -> None:
         limit_items(data)
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: ItemKNNConfig, data: TrainingData) -> int:
         return 30 * data.n_items * config.neighbours + super().memory(config, data)
 
     def scorer(self) -> Scorer:

@@ -1,7 +1,6 @@
 """MPNN-LSTM: Panagopoulos, Nikolentzos and Vazirgiannis, AAAI 2021."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -13,6 +12,7 @@ from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
 from harness.layers.gcn import GraphConvolution
 from harness.tasks.graph import Graph
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 from harness.two_rates import TwoRateConfig, TwoRateEncoder
 
@@ -87,7 +87,7 @@ class MPNNLSTM(TwoRateEncoder):
         self.hidden, self.output = Dense(3 * width, width), Dense(width, width)
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: MPNNLSTMConfig, data: TrainingData) -> None:
         super().check(config, data)
         if config.backend != "native":
             pyg_temporal.require_library()

@@ -1,7 +1,7 @@
 """SASRec: Kang and McAuley, Self-Attentive Sequential Recommendation, ICDM 2018, with a sampled softmax."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import torch
 from pydantic import Field, model_validator
@@ -22,6 +22,7 @@ from harness.model import (
     mean_losses,
     take_step,
 )
+from harness.tasks.ranking.training_data import TrainingData
 
 USERS_PER_PASS = 1024
 
@@ -106,11 +107,11 @@ class SASRec(Model):
         self.n_inputs, self.n_learners = int(self.inputs.sum()), int(self.inputs.count_nonzero())
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: SASRecConfig, data: TrainingData) -> None:
         data.require_sequences()
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: SASRecConfig, data: TrainingData) -> int:
         items_read = min(config.length * max(config.batch_users, USERS_PER_PASS), data.n_edges)
         per_item = config.blocks * (30 * config.width + 10 * config.heads * config.length)
         tables = 10 * data.n_items * config.width + data.n_users * (config.width + 8 * config.length)

@@ -1,7 +1,6 @@
 """Tail-GNN: Liu, Nguyen and Fang, Tail-Node Graph Neural Networks, KDD 2021."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -12,6 +11,7 @@ from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
 from harness.model import Losses, adam, take_step
 from harness.tasks.graph import Graph
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 from harness.two_rates import TwoRateConfig, TwoRateEncoder
 
@@ -98,7 +98,7 @@ class TailGNN(TwoRateEncoder):
         self.is_head = (view.graph.degree > config.tail_degree).float()
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: TailGNNConfig, data: TrainingData) -> int:
         return super().memory(config, data) + 4 * 50 * data.n_vertices * config.width
 
     def encode(self) -> Tensor:

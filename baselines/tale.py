@@ -1,7 +1,5 @@
 """TALE: Park, Yoon, Choi and Lee, Temporal Linear Item-Item Model, WSDM 2025."""
 
-from typing import Any
-
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
@@ -11,6 +9,7 @@ from harness.layers.item_item import HistoryScorer, limit_items
 from harness.layers.ridge import RidgeConfig, ridge_memory, ridge_weights
 from harness.model import Model, RankingView, Scorer
 from harness.tasks.ranking.events import Events
+from harness.tasks.ranking.training_data import TrainingData
 
 
 class TALEConfig(RidgeConfig):
@@ -43,13 +42,13 @@ class TALE(Model):
         self.weights = ridge_weights(config, *self.examples())
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: TALEConfig, data: TrainingData) -> None:
         super().check(config, data)
         data.require_sequences()
         limit_items(data)
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: TALEConfig, data: TrainingData) -> int:
         return (
             ridge_memory(config, data.n_items)
             + super().memory(config, data)

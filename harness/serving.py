@@ -19,8 +19,7 @@ from harness.reporting.boards import select_rows
 from harness.results.record import Record
 from harness.results.scores import StoredRuns
 from harness.results.store import Store
-from harness.run.trainer import Trainer
-from harness.run.weights import Weights
+from harness.run.trainer import Trainer, Weights
 from harness.settings import as_list
 from harness.tasks.flat import unflatten
 from harness.tasks.ranking.evaluation import RankingEvaluator
@@ -101,13 +100,13 @@ def _find_record(
 
 def _method_of(store: Store, record: Record, given: dict[str, type]) -> Method:
     def source(kind: Registry, role: str, name: str) -> Source:
-        if (stamp := record.sources.get(role)) is None or name in given:
+        if (stored := record.sources.get(role)) is None or name in given:
             return kind.find(given.get(name, name))
-        if stamp.package:
-            return Installed.read(stamp.name, stamp.target)
-        if stamp.file is None:
+        if stored.package:
+            return Installed.read(stored.name, stored.target)
+        if stored.file is None:
             raise InputError(f"{name} was defined in memory, so pass the class itself in `classes`.")
-        return kind.find(f"{store.folder / stamp.file}:{stamp.target}")
+        return kind.find(f"{store.folder / stored.file}:{stored.target}")
 
     uses = tuple(
         source(MODELS, role, each.name) for role, each in record.sources.items() if role.startswith(PART)

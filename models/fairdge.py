@@ -15,8 +15,7 @@ from harness.kernels.gru import KEPT_BYTES, KEPT_WIDTHS
 from harness.kernels.linear import linear
 from harness.layers.gcn import TwoLayerGCN
 from harness.model import Encoder, Losses, take_step
-from harness.models.fairdge_branches import DegreeTrend, StructuralEvolution
-from harness.models.fairdge_contrast import GroupContrast
+from harness.models.fairdge_networks import DegreeTrend, GroupContrast, StructuralEvolution
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import FairGroups, RankingView
 from harness.two_rates import TwoRateConfig, TwoRateEncoder
@@ -91,7 +90,7 @@ class FairDGE(TwoRateEncoder):
             self.static = TwoLayerGCN(width, config.dropout)
         if config.degree_trend:
             self.trend = DegreeTrend(view.snapshots, config.sliding_windows, width, config.degree_layers)
-        self.fusion = nn.Linear(width * (1 + config.degree_trend), width)
+        self.fusion = nn.Linear(2 * width if config.degree_trend else width, width)
         if config.gamma2:
             self.classifier = nn.Sequential(
                 nn.Linear(width, width), nn.ReLU(), nn.Linear(width, len(view.item_groups.names))
@@ -227,5 +226,7 @@ def _plug_in(backbone: type[Encoder], config: FairDGEConfig, view: RankingView) 
 
 
 def _gru_layers(config: FairDGEConfig) -> int:
-    own_gru = config.backbone == OWN_BACKBONE and config.structure_gru
-    return config.degree_layers * config.degree_trend + config.structure_layers * own_gru
+    layers = config.degree_layers if config.degree_trend else 0
+    if config.backbone == OWN_BACKBONE and config.structure_gru:
+        layers += config.structure_layers
+    return layers

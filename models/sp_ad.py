@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 
 from harness.model import Losses, Model, Settings, TrainingConfig, adam, take_step
-from harness.models.sp_ad_discriminator import Discriminator
-from harness.models.sp_ad_networks import EdgeScorer, Predictor, SageEncoder
+from harness.models.sp_ad_networks import Discriminator, EdgeScorer, Predictor, SageEncoder
+from harness.tasks.rating.training_data import TrainingData
 from harness.tasks.rating.view import RatingView
 
 
@@ -69,7 +69,7 @@ class EP(Model):
         self.register_load_state_dict_post_hook(_forget_encoding)
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: EPConfig, data: TrainingData) -> int:
         features = data.user_features.shape[1] + data.item_features.shape[1]
         rows = (
             data.n_edges + data.n_users * data.n_classes + data.n_vertices * 4 * config.layers + 4 * features

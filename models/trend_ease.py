@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from math import ceil
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from harness.layers.ridge import RidgeConfig, ridge_memory, ridge_weights
 from harness.model import Model, RankingView, Scorer
 from harness.models.trend_ease_blend import Signals, learn_blend
 from harness.tasks.ranking.events import Events, Sequences, some_users
+from harness.tasks.ranking.training_data import TrainingData
 
 REHEARSED_ITEMS, WANTED_HALF_LIFE = 0.6, 0.3
 """The rehearsal's EASE covers this share of the items, the most wanted, at a fifth of the cost."""
@@ -95,12 +95,12 @@ class TrendEASE(Model):
         self.taste = Taste(view, view.events, config)
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: TrendEASEConfig, data: TrainingData) -> None:
         super().check(config, data)
         limit_items(data)
 
     @classmethod
-    def memory(cls, config: Any, data: Any) -> int:
+    def memory(cls, config: TrendEASEConfig, data: TrainingData) -> int:
         return (
             ridge_memory(config, data.n_items)
             + super().memory(config, data)

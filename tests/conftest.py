@@ -17,6 +17,29 @@ from harness.export.tracking.client import NO_REPORTS
 # For the tests that read MLflow themselves.
 os.environ.update(NO_REPORTS)
 
+# What `--quick` leaves out: these need Ray, MLflow or a browser, or take many seconds.
+SLOW = """
+    api checks cli export plugins rerankers/test_rerankers.py results/test_store.py test_devices.py
+    reporting/test_browser.py reporting/test_figures.py reporting/test_mlflow_ui.py
+    reporting/test_own_metrics.py run/test_cluster.py run/test_faults.py run/test_hanging.py
+    run/test_launcher.py run/test_periods.py run/test_search.py run/test_tune.py
+""".split()  # noqa: SIM905
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run without Ray, MLflow or the real data sets.")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        sys.modules.update(ray=None, mlflow=None)  # Importing them now fails.
+        os.environ.pop("HARNESS_DATA_DIR", None)
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path in {Path(__file__).parent / name for name in SLOW}:
+        return True
+
 
 @pytest.fixture(scope="session")
 def data_dir():

@@ -10,11 +10,13 @@ import pandas as pd
 
 from harness.data.loading import load_log
 from harness.errors import InputError
+from harness.messages import slow_step
 from harness.tasks.ranking.heldout import PADDING, Period
 from harness.tasks.ranking.preparation import prepare
 from harness.tasks.ranking.settings import RankingSettings, separate_reading
 
 
+@slow_step("Exporting the split")
 def export_split(
     dataset: Any, to: str | Path, *, protocol: str | None = None, settings: Mapping[str, Any] | None = None
 ) -> list[Path]:

@@ -12,13 +12,12 @@ from harness.data.log import Log
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
 from harness.export.tracking.sync import sync
-from harness.plan.datasets import make_dataset
 from harness.plugins.hashing import digest, harness_files, harness_hash
 from harness.results.manifests import SuiteRecord
 from harness.results.record import Record, Result, answer_name
 from harness.results.scores import add_test
 from harness.results.store import Store
-from harness.tasks.base import TEST
+from harness.tasks.base import TEST, Dataset
 from harness.tasks.flat import array_hash
 from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, SAMPLED
 from harness.tasks.ranking.preparation import PreparedRanking, prepare
@@ -41,19 +40,15 @@ def file_lists(
 ) -> list[str]:
     """Returns notes on where the row stands."""
     notes = []
-    if (
-        (folds := settings.resolved(log).folds or 1) > 1
-        and entries["period"].nunique() == 1
-        and not folds_are_given
-    ):
+    folds = settings.resolved(log).folds or 1
+    if folds > 1 and entries["period"].nunique() == 1 and not folds_are_given:
         settings = settings.model_copy(update={"folds": 1})
         notes.append(
-            "The lists are for the last period alone, so their rivals are the runs with --set "
-            "folds=1. To join "
-            f"the table of {folds} periods, give lists for each, with a column `period`."
+            "The lists are for the last period alone, so their rivals are the runs with --set folds=1. "
+            f"To join the table of {folds} periods, give lists for each, with a column `period`."
         )
     prepared = prepare(log, settings)
-    dataset = make_dataset(log.name, prepared, reading, settings)
+    dataset = Dataset.of(log.name, prepared, reading, settings)
     if sampled is not None and SAMPLED not in prepared.scopes:
         raise InputError("--sampled-lists is for --protocol paper.")
     if sampled is None and SAMPLED in prepared.scopes:
@@ -108,10 +103,10 @@ def _answers(
             placed = place(entries[entries["period"] == own_number], period, scope == SAMPLED)
             assert period.test is not None
             if len(missing := np.delete(period.test.users, placed.listed)):
+                where = f" in period {number}" if len(tested) > 1 else ""
                 raise InputError(
-                    f"A row has to rank for every test user, and {len(missing):,} have no list"
-                    f"{f' in period {number}' * (len(tested) > 1)}, such as "
-                    f"{period.training.user_ids[missing[0]]!r}."
+                    f"A row has to rank for every test user, and {len(missing):,} have no list{where}, "
+                    f"such as {period.training.user_ids[missing[0]]!r}."
                 )
             answers[answer_name(number, TEST, scope)] = placed.lists
             depths.append(placed.depth)
@@ -125,6 +120,5 @@ def _require_free(store: Store, result: Result) -> None:
     if store.find(record.key) and array_hash(store.answers(record.key)) != array_hash(result.answers):
         raise InputError(
             f"Other lists are filed as {record.model}, seed {record.seed}. Pass --seed for "
-            "another run of it, "
-            f"choose another --name, or delete {store.trial_folder(record.key)}."
+            f"another run of it, choose another --name, or delete {store.trial_folder(record.key)}."
         )

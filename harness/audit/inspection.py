@@ -10,7 +10,7 @@ from harness.data.features import find_title
 from harness.data.grouping import MIN_GROUP_SIZE
 from harness.data.side_tables import side_table_of
 from harness.errors import InputError
-from harness.reporting.stats.nulls import permutation_null
+from harness.reporting.stats.samples import permutation_null
 from harness.tasks.metric import Run, measure
 from harness.tasks.ranking.group_metrics import RelativeHitRate
 from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING, HeldOut

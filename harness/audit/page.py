@@ -7,8 +7,7 @@ import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 
-from harness.audit.findings import WHOLE_LOG, Audit
-from harness.audit.tables import audit_tables, shown_groups
+from harness.audit.findings import WHOLE_LOG, Audit, audit_tables, shown_groups
 from harness.errors import InputError
 from harness.reporting.figures.drawing import BLUE, GREY, ORANGE, Drawing, as_svg, panels, row_panels, styled
 from harness.reporting.figures.fitting import legend

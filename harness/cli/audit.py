@@ -102,7 +102,7 @@ def audit(
 
 
 def _print(result: Audit) -> None:
-    from harness.audit.tables import audit_tables
+    from harness.audit.findings import audit_tables
 
     generated = " (generated data)" if result.generated else ""
     print(printable(result.summary), end="\n\n")

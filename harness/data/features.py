@@ -1,16 +1,24 @@
 """Turn the columns of a user or item table into a feature matrix."""
 
+import hashlib
 import json
+import os
 import re
+import sys
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harness.data.named.downloads import cache_folder, is_offline
 from harness.data.names import normalise_name
 from harness.data.side_tables import SideTable
-from harness.data.titles import embed_titles
+from harness.errors import InputError
 
 TITLE_NAMES = (
     "title",
@@ -26,6 +34,7 @@ FREE_TEXT_SHARE = 0.9
 """Text with more distinct values than this share of its rows, such as an address, is no category."""
 FEWEST_FREE_TEXTS = 20
 _CODE = re.compile(r"\b(zip|postal)\b|code\b|\bid$")
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -124,3 +133,44 @@ def _embedded(cells: pd.Series) -> np.ndarray | None:
         return None
     rows = pd.Index(titles).get_indexer(cells)
     return embed_titles(titles)[rows] * (rows >= 0)[:, None]
+
+
+def embed_titles(titles: list[str]) -> np.ndarray:
+    """One unit vector a title."""
+    key = hashlib.sha256(json.dumps([MODEL, titles]).encode()).hexdigest()[:24]
+    path = cache_folder() / "titles" / f"{key}.npy"
+    # A missing, damaged or unwritable cache costs only time.
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path)
+    print(f"Embedding {len(titles):,} titles with {MODEL}.", file=sys.stderr)
+    vectors = _load_model().encode(titles, show_progress_bar=False)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            np.save(Path(scratch, path.name), vectors)
+            Path(scratch, path.name).replace(path)
+    return vectors
+
+
+def _load_model() -> Any:
+    # The hub's client reads this when it is imported.
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from sentence_transformers import SentenceTransformer
+
+    # Without local_files_only, even a model that is on this machine is looked up on the hub.
+    with suppress(OSError, ValueError):
+        return SentenceTransformer(MODEL, device="cpu", local_files_only=True)
+    if is_offline():
+        raise _unavailable("HARNESS_OFFLINE is set")
+    print(f"Downloading {MODEL} (90 MB) from Hugging Face.", file=sys.stderr)
+    try:
+        return SentenceTransformer(MODEL, device="cpu", token=False)
+    except Exception as error:  # The client's network errors share no base class.
+        raise _unavailable(str(error).strip().partition("\n")[0] or type(error).__name__) from None
+
+
+def _unavailable(cause: str) -> InputError:
+    return InputError(
+        f"Title features need {MODEL}, which is not on this machine and cannot be downloaded ({cause}). "
+        "Put it in Hugging Face's cache, or leave the titles out with --set titles=false."
+    )

@@ -1,9 +1,11 @@
-"""Seeded logs with long-tailed degrees, taste clusters and planted rising items."""
+"""Seeded logs with long-tailed degrees, taste clusters and planted rising items, and ratings for them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from harness.data.log import Log
 
@@ -13,6 +15,12 @@ SPAN_SECONDS = 365 * 86_400
 PERIODS = 30
 TASTE = 25.0
 """How many times likelier an item of the user's own cluster is."""
+MINORITY_SHARE = 0.35
+BIAS = 0.8
+"""The stars by which one gender rates higher than the other, all else being equal."""
+TEMPERS = {"harsh": -0.6, "even": 0.0, "kind": 0.6}
+QUALITY_DEVIATION, REVIEW_NOISE, RATING_NOISE = 0.9, 0.2, 0.45
+REGIONS = ("north", "east", "south", "west")
 
 
 class Risers(NamedTuple):
@@ -80,3 +88,51 @@ def _draw_events(
         item[chosen] = random.choice(len(appeal), chosen.sum(), p=weight / weight.sum())
     time = START + (moment * SPAN_SECONDS).astype(np.int64) * 10**9
     return pd.DataFrame({"user": user, "item": item, "time": time})
+
+
+def plant_ratings(log: Log) -> Log:
+    """The log with ratings from 1 to 5. Every value follows from the ids.
+
+    A rating is the item's quality, the user's temper, the bias and noise. A model can read the quality
+    from `reviews`, and it gains accuracy from `gender` at the price of unequal odds. `region` means nothing.
+    """
+    users, items = log.events["user"], log.events["item"]
+    about = _about_users(users)
+    temper = pd.Series(about["temper"]).map(TEMPERS).to_numpy()
+    stars = 3 + _quality(items) + temper + BIAS * ((about["gender"] == "F") - 0.5)
+    stars += RATING_NOISE * _normal(users + " " + items, "noise")
+    return replace(log, events=log.events.assign(rating=stars.round().clip(1, 5)))
+
+
+def planted_table(log: Log, side: str) -> pd.DataFrame:
+    """The cells of the user or the item table, by id."""
+    ids = log.events[side].drop_duplicates()
+    if side == "user":
+        return pd.DataFrame(_about_users(ids), index=ids, dtype=str)
+    reviews = _quality(ids) + REVIEW_NOISE * _normal(ids, "reviews")
+    return pd.DataFrame({"reviews": np.char.mod("%.2f", reviews)}, index=ids, dtype=str)
+
+
+def _about_users(ids: pd.Series) -> dict[str, np.ndarray]:
+    return {
+        "gender": np.where(_uniform(ids, "gender") < MINORITY_SHARE, "F", "M"),
+        "temper": _choice(ids, "temper", tuple(TEMPERS)),
+        "region": _choice(ids, "region", REGIONS),
+    }
+
+
+def _quality(ids: pd.Series) -> np.ndarray:
+    return QUALITY_DEVIATION * _normal(ids, "quality")
+
+
+def _uniform(ids: pd.Series, purpose: str) -> np.ndarray:
+    bits = pd.util.hash_pandas_object(ids, index=False, hash_key=purpose.ljust(16)).to_numpy()
+    return ((bits >> 32) + 0.5) / 2**32
+
+
+def _normal(ids: pd.Series, purpose: str) -> np.ndarray:
+    return ndtri(_uniform(ids, purpose))
+
+
+def _choice(ids: pd.Series, purpose: str, options: tuple[str, ...]) -> np.ndarray:
+    return np.array(options)[(_uniform(ids, purpose) * len(options)).astype(int)]

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from harness.data.generator import planted_table
 from harness.data.grouping import Side
 from harness.data.log import Log
 from harness.data.names import ROLE_NAMES, normalise_name
-from harness.data.rating_generator import planted_table
 from harness.data.readers.cells import quote
 from harness.data.readers.folders import TABLES, format_suffix, without_workbooks
 from harness.data.readers.tables import open_table

@@ -18,6 +18,6 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Between jobs that share a process, so that one's peak does not count for the next."""
+    """Between fits that share a process, so that one's peak does not count for the next."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -6,9 +6,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from harness.methods.method import MODEL, PART, RERANKER, Method
-from harness.plugins.reads import Reads, watching_reads
+from harness.plugins.reads import Reads, SideFiles, watching_reads
 from harness.plugins.sources import Source
-from harness.results.record import SideFiles
 
 
 @dataclass

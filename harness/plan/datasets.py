@@ -6,13 +6,13 @@ from harness.data.loading import load_log
 from harness.data.log import Log
 from harness.data.named.downloads import is_here, unavailable
 from harness.data.named.sets import NAMED_SETS
-from harness.data.spec import FILTERS, ReadSettings
+from harness.data.spec import ReadSettings
 from harness.errors import ImpossiblePairing
 from harness.messages import slow_step
 from harness.plan.assignments import data_scoped
 from harness.plan.options import DatasetEntry
 from harness.settings import Settings
-from harness.tasks.base import Dataset, Prepared, Task
+from harness.tasks.base import Dataset, Task
 
 
 class DatasetCache:
@@ -55,12 +55,7 @@ class DatasetCache:
         log = self.log(reading)
         if features:
             plain = self.dataset(task, reading, settings)
-            return replace(plain, features=task.read_features(log, settings))
+            with slow_step(f"Reading the features of {log.name}"):
+                return replace(plain, features=task.read_features(log, settings))
         with slow_step(f"Splitting {log.name}"):
-            return make_dataset(log.name, task.prepare(log, settings), reading, settings)
-
-
-def make_dataset(name: str, prepared: Prepared, reading: ReadSettings, settings: Settings) -> Dataset:
-    filters = reading.model_dump(mode="json", include=FILTERS, exclude_none=True)
-    changed = tuple(key for key in settings.model_dump(exclude_defaults=True) if key in prepared.settings)
-    return Dataset(name, prepared, filters, changed)
+            return Dataset.of(log.name, task.prepare(log, settings), reading, settings)

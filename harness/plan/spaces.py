@@ -31,7 +31,8 @@ class Range(Settings):
         return self
 
     def __str__(self) -> str:
-        return f"{self.low:g} to {self.high:g}" + ", log" * self.log
+        bounds = f"{self.low:g} to {self.high:g}"
+        return f"{bounds}, log" if self.log else bounds
 
     def contains(self, value: Any) -> bool:
         return value is not None and self.low <= value <= self.high

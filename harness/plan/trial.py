@@ -10,8 +10,9 @@ from harness.errors import GroupTooSmall
 from harness.methods.method import Method
 from harness.plan.pruning import Pruning
 from harness.plugins.hashing import digest, file_hash, harness_files, harness_hash
+from harness.plugins.reads import SideFiles
 from harness.plugins.sources import InMemory, Source, SourceRecord
-from harness.results.record import Record, SideFiles
+from harness.results.record import Record
 from harness.settings import Values
 from harness.tasks.base import Dataset, Prepared
 from harness.tasks.registry import files_outside_key
@@ -97,7 +98,7 @@ class Trial:
         return digest([self.base.key, period])
 
     def source_records(self, out: Path) -> dict[str, SourceRecord]:
-        return {role: each.stamp(out) for role, each in self.sources.items() if not each.is_built_in}
+        return {role: each.record(out) for role, each in self.sources.items() if not each.is_built_in}
 
     def finds_unchanged(self, side_files: SideFiles) -> bool:
         folders = {role: each.snapshot.folder for role, each in self.sources.items() if each.snapshot}

@@ -85,11 +85,12 @@ class Registry:
 
     def _from_class(self, kind: type) -> Source:
         target = f"{kind.__module__}:{kind.__qualname__}"
-        is_top_level = kind.__qualname__.isidentifier()
+        module = sys.modules.get(kind.__module__)
+        is_top_level = hasattr(module, kind.__qualname__)
         if is_top_level and not is_users_module(kind.__module__):
             names = [name for name, known in self.built_in.items() if known == target]
             return Installed.read(names[0] if names else own_name(kind, kind.__name__), target)
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+        file = getattr(module, "__file__", None)
         if is_top_level and file and kind.__module__ != "__main__":
             # Where its file still says the same, its results can be reused.
             with suppress(InputError):

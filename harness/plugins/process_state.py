@@ -1,4 +1,4 @@
-"""Undo what a user's code does to its process. Under Ray each job has a process of its own as well."""
+"""Undo what a user's code does to its process. Under Ray each fit has a process of its own as well."""
 
 import os
 import random

@@ -27,6 +27,8 @@ OPENED_NATIVELY = (
     ".db",
 )
 """Formats whose libraries open a file without Python."""
+SideFiles = dict[str, dict[str, str]]
+"""By a class's role: the hashes of the files that it read beyond those in the key, from its folder."""
 
 
 @dataclass

@@ -110,7 +110,7 @@ class Source(ABC):
         vars(source)["loaded"] = kind
         return source
 
-    def stamp(self, out: Path) -> SourceRecord:
+    def record(self, out: Path) -> SourceRecord:
         return SourceRecord(
             name=self.name, target=self.target, hashes=self.snapshot.hashes if self.snapshot else {}
         )
@@ -152,8 +152,8 @@ class Installed(Source):
     def loaded(self) -> Any:
         return pkgutil.resolve_name(self.target) if self.is_built_in else super().loaded
 
-    def stamp(self, out: Path) -> SourceRecord:
-        return super().stamp(out).model_copy(update={"package": self.package})
+    def record(self, out: Path) -> SourceRecord:
+        return super().record(out).model_copy(update={"package": self.package})
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,8 +199,8 @@ class FromFile(Source):
         with self.snapshot.importable() as folder:
             yield getattr(self._import(folder), self.target), folder
 
-    def stamp(self, out: Path) -> SourceRecord:
-        return super().stamp(out).model_copy(update={"file": os.path.relpath(self.path, out)})
+    def record(self, out: Path) -> SourceRecord:
+        return super().record(out).model_copy(update={"file": os.path.relpath(self.path, out)})
 
     def _import(self, folder: Path) -> ModuleType:
         name, path = f"_harness_plugin_{digest(self.entry)}", str(folder / self.entry)

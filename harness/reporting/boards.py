@@ -41,20 +41,20 @@ class Board:
         return self.rows[0].protocol
 
     @cached_property
-    def sample(self) -> Record:
+    def newest(self) -> Record:
         return newest_record(self.rows)
 
     @property
     def task(self) -> Task:
-        return TASKS[self.sample.task]
+        return TASKS[self.newest.task]
 
     @cached_property
     def layout(self) -> Layout:
-        return self.sample.layout
+        return self.newest.layout
 
     @property
     def title(self) -> str:
-        generated = " (generated data)" if self.sample.facts.generated else ""
+        generated = " (generated data)" if self.newest.facts.generated else ""
         return f"{self.dataset}{generated}, {self.layout.title}"
 
     @property
@@ -72,7 +72,7 @@ class Board:
     def metric(self, name: str) -> Metric:
         """By its name with or without a scope."""
         scope, plain = split_scope(name)
-        found = self.own[plain][0] if plain in self.own else self.task.find_metric(plain, self.sample.facts)
+        found = self.own[plain][0] if plain in self.own else self.task.find_metric(plain, self.newest.facts)
         metric = found or Stored(plain)
         if SWING not in scope:
             return metric
@@ -111,7 +111,7 @@ class Board:
     @property
     def reference(self) -> Row | None:
         """The most accurate row of the model that learns nothing."""
-        rows = self.ranked(self.sample.accuracy_metric)
+        rows = self.ranked(self.newest.accuracy_metric)
         return next((row for row in rows if row.first.model == self.task.reference_model), None)
 
     def is_uninformed(self, row: Row) -> bool:
@@ -133,7 +133,7 @@ class Board:
     def sorted_by(self, name: str | type | None) -> "Board":
         if name == "model":
             return replace(self, rows=sorted(self.rows, key=lambda row: row.model))
-        metric = next(iter(self.resolve(name)), self.sample.accuracy_metric)
+        metric = next(iter(self.resolve(name)), self.newest.accuracy_metric)
         return replace(self, rows=list(dict.fromkeys([*self.ranked(metric), *self.rows])))
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from harness.errors import InputError
+from harness.messages import slow_step
 from harness.reporting.boards import Board, Names, Requests, make_boards, select_rows
 from harness.reporting.on_request import with_metrics
 from harness.reporting.stats.comparisons import BEST
-from harness.reporting.stats.nulls import read_nulls
+from harness.reporting.stats.samples import read_nulls
 from harness.reporting.tables.across import Across, across_tables
 from harness.reporting.tables.differences import compare_boards, comparison_frame
 from harness.reporting.tables.levels import level_frame
@@ -103,6 +104,7 @@ def require_one_view(
         raise InputError(f"{views[0]} has its own columns. Use it without --metric.")
 
 
+@slow_step("Reading the results")
 def read_boards(
     store: Store,
     dataset: Names = None,

@@ -54,7 +54,7 @@ def _with_metric(runs: StoredRuns, board: Board, request: str | type) -> Board:
         for name in board.resolve(request)
     ):
         return board
-    scope, metric, source = scoped_metric(board.task, board.sample.facts, request)
+    scope, metric, source = scoped_metric(board.task, board.newest.facts, request)
     scope = scope or board.scope
     with running(metric, source):
         rows = [

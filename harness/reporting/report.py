@@ -1,6 +1,7 @@
 """One self-contained HTML page of an output folder, and its figures as PDF."""
 
-from collections.abc import Iterator
+import base64
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -8,19 +9,20 @@ from itertools import chain
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.messages import slow_step
+from harness.plugins.hashing import digest
 from harness.reporting.boards import Board, Names, make_boards, nothing_stored, select_rows
 from harness.reporting.figures.boards import board_figures
 from harness.reporting.figures.curves import curve_figures
-from harness.reporting.figures.drawing import WIDTH, Drawing
+from harness.reporting.figures.drawing import WIDTH, Drawing, as_pdf, as_svg, styled
 from harness.reporting.figures.searches import search_figure
 from harness.reporting.figures.suites import SWEEP_KINDS, suite_figures
 from harness.reporting.figures.trade_offs import trade_off_figures
 from harness.reporting.lengths import inches
-from harness.reporting.methodology import method_paragraph
 from harness.reporting.on_request import with_metrics
 from harness.reporting.pages import render_page
-from harness.reporting.pictures import FILES, Picture, render
 from harness.reporting.stats.comparisons import PairedTests
+from harness.reporting.summary import method_paragraph
 from harness.reporting.tables.differences import comparison_section
 from harness.reporting.tables.grids import Section
 from harness.reporting.tables.levels import level_section
@@ -28,10 +30,43 @@ from harness.reporting.tables.published import has_published, published_section
 from harness.reporting.tables.standings import period_grids, standings
 from harness.reporting.trade_offs import TradeOffs
 from harness.results.rows import Row, read_rows
-from harness.results.store import Store
+from harness.results.store import Store, file_name
 from harness.settings import as_list
 
+PHONE_WIDTH = 3.6
+FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"
 MetricRequest = str | type | None
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    svg: str
+    phone_svg: str
+    """Both in base 64."""
+    pdf: bytes
+    file: str
+
+    @property
+    def pdf_address(self) -> str:
+        """The page holds its PDFs, so that it can be copied alone."""
+        return f"data:application/pdf;base64,{base64.b64encode(self.pdf).decode()}"
+
+
+def render(draw: Callable[[], Iterable[Drawing]], width: float, scope: str = "") -> list[Picture]:
+    with styled(min(width, PHONE_WIDTH)):
+        for_phones = [as_svg(each.figure) for each in draw()] if width > PHONE_WIDTH else []
+    pictures = []
+    with styled(width):
+        for number, drawing in enumerate(draw()):
+            # A PDF travels without the page, so it says itself what data it shows.
+            parts = [part for part in (scope, drawing.title) if part]
+            svg, pdf = as_svg(drawing.figure), as_pdf(drawing.figure, ": ".join(parts))
+            file = f"{'-'.join(file_name(part).lower() for part in parts)}-{digest([parts, number])[:8]}.pdf"
+            phone_svg = for_phones[number] if for_phones else ""
+            pictures.append(Picture(drawing.title, drawing.caption, svg, phone_svg, pdf, file))
+    return pictures
 
 
 @dataclass(frozen=True)
@@ -44,6 +79,7 @@ class Chapter:
     method: str = ""
 
 
+@slow_step("Writing the report")
 def write_report(
     out: Path | str = "runs",
     *,
@@ -115,7 +151,7 @@ def _board_chapter(
         return chain(*figures, curve_figures(store, board))
 
     # One point of a sweep over a data setting is drawn with the rest of its sweep.
-    is_point = len(board.rows) == 1 and swept.intersection(board.sample.changed_data_settings)
+    is_point = len(board.rows) == 1 and swept.intersection(board.newest.changed_data_settings)
     pictures = [] if is_point else render(draw, width, board.title)
     table = standings(store, board, also=list(filter(None, requests)))
     return Chapter(board.title, pictures, table, _extras(store, trade_offs), method_paragraph(board))

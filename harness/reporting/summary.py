@@ -1,7 +1,9 @@
-"""What a table shows, in a few plain sentences."""
+"""What a table shows, and how its numbers came about, in plain sentences."""
 
+from harness.reporting.boards import Board
 from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests
-from harness.reporting.tables.notes import MOST_NAMES, names
+from harness.reporting.tables.notes import MOST_NAMES, budget_note, names
+from harness.results.record import CPU
 from harness.results.rows import Row
 
 
@@ -28,7 +30,7 @@ def _leader(tests: PairedTests, metric: str, quality: str) -> str:
 
 def _against_reference(tests: PairedTests) -> str:
     board = tests.board
-    name, metric = board.task.reference_model, board.sample.accuracy_metric
+    name, metric = board.task.reference_model, board.newest.accuracy_metric
     reference = board.reference
     if reference is None:
         return f"There is no {name} row to show whether any of these scores is good."
@@ -44,3 +46,37 @@ def _listed(rows: list[Row]) -> str:
     if len(rows) > MOST_NAMES:
         return f"{len(rows)} other rows"
     return " and ".join(filter(None, (names(rows[:-1]), rows[-1].model)))
+
+
+def method_paragraph(board: Board) -> str:
+    kind = "the generated data set" if board.newest.facts.generated else "the data set"
+    sentences = [
+        f"The fingerprint of {kind} {board.dataset} is {board.newest.fingerprint[:12]}.",
+        *board.layout.method(),
+        budget_note(board),
+        f"Figures are means and sample deviations over the finished runs ({_run_counts(board)} a model).",
+        _versions(board),
+    ]
+    return " ".join(sentences)
+
+
+def _run_counts(board: Board) -> str:
+    counts = [len(row.finished) for row in board.rows]
+    return str(counts[0]) if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"
+
+
+def _versions(board: Board) -> str:
+    records = [record for row in board.rows for record in row.records if "python" in record.environment]
+    software: dict[str, dict[str, None]] = {}
+    for environment in (record.environment for record in records):
+        for name, version in {"Python": environment["python"], **environment["packages"]}.items():
+            software.setdefault(name, {})[version] = None
+    if not software:
+        return ""
+    machines = dict.fromkeys(
+        record.environment["processor"] if device == CPU else device
+        for record in records
+        for device in record.devices or [CPU]
+    )
+    versions = ", ".join(f"{name} {' and '.join(found)}" for name, found in software.items())
+    return f"Run on {' and '.join(machines)} with {versions}."

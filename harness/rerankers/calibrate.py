@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -12,6 +11,7 @@ from harness.kernels.top import top_k
 from harness.settings import Settings
 from harness.tasks.ranking.events import some_users
 from harness.tasks.ranking.reranker import Candidates, Reranker, pair_keys
+from harness.tasks.ranking.training_data import TrainingData
 
 RECENT_SHARE, MOST_USERS = 0.2, 400
 """Who will come next is not known, so some users of the latest training events stand in for them."""
@@ -41,7 +41,7 @@ class Calibrate(Reranker):
     offsets: Tensor | None = None
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: CalibrateConfig, data: TrainingData) -> None:
         data.require_item_groups()
 
     def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:
@@ -53,7 +53,7 @@ class Calibrate(Reranker):
         best = torch.cat([self._best_of_groups(each, members) for each in candidates_of(self._stand_ins())])
         own = shares(best)
         # A group without demand in the backtest was empty then. It has no forecast, and keeps its share.
-        demand = view.expected_demand * (sizes > 0)
+        demand = view.expected_demand.where(sizes > 0, 0)
         if demand.any() and own.any():
             target = (demand / demand.sum() * own[demand > 0].sum()).where(demand > 0, own)
             self.offsets = solve_offsets(best, own.lerp(target, self.config.strength))

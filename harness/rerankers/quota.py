@@ -1,13 +1,12 @@
 """A quota for the protected items: the rival that a fairness method must beat on accuracy."""
 
-from typing import Any
-
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from harness.settings import Settings
 from harness.tasks.ranking.reranker import Candidates, Reranker
+from harness.tasks.ranking.training_data import TrainingData
 
 
 class QuotaConfig(Settings):
@@ -22,7 +21,7 @@ class Quota(Reranker):
     deterministic = True
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: QuotaConfig, data: TrainingData) -> None:
         data.require_protected()
 
     def rerank(self, candidates: Candidates) -> Tensor:

@@ -1,19 +1,64 @@
 """Give each table and each row a label of its own, as short as keeps them apart."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.plugins.hashing import digest
-from harness.results.origins import Origin
 from harness.results.record import Record
+from harness.results.store import Store
 from harness.results.versions import Version, group_by
 
 TUNED = "tuned"
 MOST_DETAILS = 3
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The candidate of a search from which a row has its settings."""
+
+    budget: int
+    trial: int
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Origin:
+    suites: list[str] = field(default_factory=list)
+    name: str | None = None
+    tuning: Tuning | None = None
+
+
+class Origins:
+    def __init__(self, store: Store) -> None:
+        self._suites: dict[str, set[str]] = defaultdict(set)
+        self._names: dict[str, list[tuple[float, str]]] = defaultdict(list)
+        self._tunings: dict[str, list[Tuning]] = defaultdict(list)
+        for suite in store.suites():
+            for key, name in suite.names.items():
+                self._names[key].append((suite.named_at, name))
+            for key in suite.keys:
+                self._suites[key].add(suite.name)
+        for search in store.searches():
+            tried = {candidate.number: candidate.settings for candidate in search.candidates}
+            for selection in search.selections:
+                settings = tried.get(selection.number, {})
+                for key in selection.keys:
+                    self._tunings[key].append(Tuning(selection.budget, selection.number, settings))
+
+    def of(self, records: Sequence[Record]) -> Origin:
+        """Of one row: its latest name, and the largest search that chose it."""
+        keys = [record.key for record in records]
+        names = [name for key in keys for name in self._names[key]]
+        tunings = [tuning for key in keys for tuning in self._tunings[key]]
+        return Origin(
+            sorted(set().union(*(self._suites[key] for key in keys))),
+            max(names)[1] if names else None,
+            max(tunings, key=lambda tuning: tuning.budget, default=None),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +108,18 @@ def model_variants(
         record, searched = version.newest, origin.tuning.settings if origin.tuning else {}
         own = {key: value for key, value in record.settings.items() if (key, value) not in searched.items()}
         extras = {"model": origin.name and record.model, "file": files.get(version)}
-        extras |= {"features": (record.features or "")[:6], "code": version.id[:6] * (version in older)}
+        extras["features"] = (record.features or "")[:6]
+        if version in older:
+            extras["code"] = version.id[:6]
         extras = {key: value for key, value in extras.items() if value}
         changed = [key for key in own if key in record.changed_settings or key in searched]
+        if record.repeat != "seeds":
+            changed.append("repeat")
         variants.append(
             LabelParts(
                 origin.name or record.model,
                 {**own, "repeat": record.repeat, **extras},
-                [*changed, *["repeat"] * (record.repeat != "seeds"), *extras],
+                [*changed, *extras],
                 origin.name is not None,
                 origin.tuning.trial if origin.tuning else None,
             )
@@ -89,11 +138,12 @@ def model_labels(variants: Sequence[LabelParts]) -> list[str]:
         for variant, details in zip(group, found, strict=True):
             short = details if len(details) <= MOST_DETAILS else [f"settings={digest(details)[:6]}"]
             is_marked = variant.trial is not None and variant.name in untuned
-            labels[variant] = _label(variant.name, [*[TUNED] * is_marked, *short])
+            labels[variant] = _label(variant.name, [TUNED, *short] if is_marked else short)
     counts, seen = Counter(labels.values()), Counter[str]()
     for variant, label in labels.items():
         seen[label] += 1
-        labels[variant] += f"@{seen[label]}" * (counts[label] > 1)
+        if counts[label] > 1:
+            labels[variant] += f"@{seen[label]}"
     return [labels[variant] for variant in variants]
 
 

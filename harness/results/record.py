@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, SerializeAsAny, ValidationInfo, field_validator
 
+from harness.plugins.reads import SideFiles
 from harness.plugins.sources import SourceRecord
 from harness.settings import Values
 from harness.tasks.facts import Facts
@@ -15,8 +16,6 @@ from harness.tasks.registry import TASKS
 
 FORMAT_VERSION = 2
 CPU, DEVICE_SEPARATOR = "cpu", " and "
-SideFiles = dict[str, dict[str, str]]
-"""By a class's role: the hashes of the files that it read beyond those in the key, from its folder."""
 
 
 class RunInfo(BaseModel):

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from harness.plugins.hashing import digest
-from harness.results.labels import LabelParts, dataset_labels, model_labels, model_variants
-from harness.results.origins import Origins
+from harness.results.labels import LabelParts, Origins, dataset_labels, model_labels, model_variants
 from harness.results.record import Record
 from harness.results.store import Store
 from harness.results.versions import (

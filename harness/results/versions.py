@@ -62,14 +62,16 @@ class CodeCheck:
         return found
 
     def _is_found(self, record: Record) -> bool:
-        return all(stamp.folder(self.out) for stamp in record.sources.values() if stamp.file or stamp.package)
+        return all(
+            source.folder(self.out) for source in record.sources.values() if source.file or source.package
+        )
 
     def _state(self, record: Record, guide: Record) -> State:
         if record.superseded or record.harness_hash != harness_hash(record.code_files):
             return "other"
-        for role, stamp in guide.sources.items():
-            if folder := stamp.folder(self.out):
-                hashes = stamp.hashes | record.side_files.get(role, {})
+        for role, source in guide.sources.items():
+            if folder := source.folder(self.out):
+                hashes = source.hashes | record.side_files.get(role, {})
                 if any(self.file_hash(folder / name) != known for name, known in hashes.items()):
                     return "other"
         return "current" if self._is_found(guide) else "unknown"

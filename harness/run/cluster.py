@@ -32,12 +32,8 @@ TOKEN = secrets.token_hex()
 """One for the process, because Ray reads it only once."""
 # The second is not a URL, so not even the opt-out is reported.
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
-RAY_DEFAULTS = {
-    # Relative paths in a user's model then mean what they do outside Ray.
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    # It would answer SIGTERM with a native stack dump.
-    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
-}
+# Relative paths in a user's model then mean what they do outside Ray.
+RAY_DEFAULTS = {"RAY_CHDIR_TO_TRIAL_DIR": "0"}
 
 
 @dataclass(frozen=True)
@@ -117,8 +113,11 @@ def _join(address: str) -> Iterator[None]:
 
 
 def _init(**options: Any) -> None:
-    """Ray would replace the caller's handler of SIGTERM for good."""
-    with patch.object(ray_utils, "set_sigterm_handler", lambda _: None):
+    """Ray would replace the caller's handler of SIGTERM for good, and answer it with a native stack dump."""
+    with (
+        patch.object(ray_utils, "set_sigterm_handler", lambda _: None),
+        patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
         ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
 
 

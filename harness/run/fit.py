@@ -20,9 +20,8 @@ from harness.plugins.libraries import users_traceback
 from harness.plugins.process_state import restoring_process
 from harness.results.environment import MemoryMeter, environment
 from harness.results.record import CPU, PeriodResult, RunInfo, answer_name
-from harness.run.trainer import Trainer
+from harness.run.trainer import Trainer, Weights
 from harness.run.training import Report, Reporter
-from harness.run.weights import Weights
 from harness.tasks.base import TEST, VALID
 
 __all__ = ["Fit", "FitResult", "Report", "crashed", "run_fit"]

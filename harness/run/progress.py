@@ -114,7 +114,7 @@ class Progress:
         running, waiting = self.running.copy(), self.waiting.copy()
         if not running:
             requests = ", or ".join(sorted(set(map(str, waiting.values()))))
-            return requests and f"waiting for Ray to offer {requests}"
+            return f"waiting for Ray to offer {requests}" if requests else ""
         named = []
         for fit, started in list(running.items())[:MOST_NAMED]:
             title = _title(fit.trials[0])

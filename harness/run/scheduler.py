@@ -125,7 +125,9 @@ class Scheduler:
         del self._open[record.key]
         self.records[record.key] = record
         searches = dict.fromkeys(self._waiting_searches.pop(record.key, []))
-        return [search for search in searches if self._advance(search)]
+        if moved_on := [search for search in searches if self._advance(search)]:
+            self._interleave_models()
+        return moved_on
 
     def _advance(self, search: Search) -> bool:
         """Go on for as long as its batches have all their results. False if it has to wait still."""
@@ -180,12 +182,11 @@ class Scheduler:
         key = trial.fit_key(period)
         fit = self._queue.get(key, Fit((), period, epochs))
         self._queue[key] = replace(fit, trials=(*fit.trials, trial))
-        # Others are waiting for these: a search for its batch, and a trial for its last periods.
-        if trial.stage == "search" or epochs is not None:
+        if epochs is not None:  # A trial that has begun ends before another begins.
             self._queue.move_to_end(key, last=False)
 
     def _interleave_models(self) -> None:
-        """One trial of every model first: a stopped run has every row, and the time estimate is sound."""
+        """Searches first, and the models in turn: a stopped run has every row, and the estimate is sound."""
         turns = Counter[tuple[str, str]]()
         places = {}
         for key, fit in self._queue.items():

@@ -16,6 +16,7 @@ import ray
 from ray import tune
 from ray.train.constants import _get_ray_train_session_dir
 from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -60,7 +61,7 @@ def run_on_tune(driver: Driver, scratch: Path) -> None:
                 name=name,
                 storage_path=str(storage),
                 verbose=0,
-                callbacks=[_FitCallback(fits), *callbacks],
+                callbacks=[_FitCallback(fits), _NoProgress(), *callbacks],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
@@ -163,6 +164,13 @@ class _FitResources(FIFOScheduler):
     def on_trial_add(self, tune_controller: object, trial: TuneTrial) -> None:
         _, request = self.fits.offered[trial.trial_id]
         trial.update_resources(tune.PlacementGroupFactory([request.bundle]))
+
+
+class _NoProgress(TrialProgressCallback):
+    """In place of Tune's own, which prints the end of a trial that has no result even with `verbose=0`."""
+
+    def on_trial_complete(self, *_: object, **__: object) -> None:
+        pass
 
 
 class _FitCallback(tune.Callback):

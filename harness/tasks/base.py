@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from typing_extensions import TypeVar
 
+from harness.data.spec import FILTERS, ReadSettings
 from harness.settings import Settings, Values
 from harness.tasks.facts import Facts
 from harness.tasks.flat import array_hash, flatten
@@ -128,6 +129,12 @@ class Dataset:
     changed_settings: tuple[str, ...] = ()
     features: Features | None = None
     """For the methods that need them."""
+
+    @classmethod
+    def of(cls, name: str, prepared: Prepared, reading: ReadSettings, settings: Settings) -> Dataset:
+        filters = reading.model_dump(mode="json", include=FILTERS, exclude_none=True)
+        changed = tuple(key for key in settings.model_dump(exclude_defaults=True) if key in prepared.settings)
+        return cls(name, prepared, filters, changed)
 
     @cached_property
     def features_hash(self) -> str | None:

@@ -115,7 +115,7 @@ def test_a_system_that_starves_rising_items_fails_the_threshold(tmp_path):
     [
         ("user,item,rank\nu1,i5,first\n", "line 2: 'first' is not a number"),
         ("user,item,rank\nu1,i5,1\nu1,,2\n", "line 3: '' is no item"),
-        ("user,item,strength\nu1,i5,1\n", "--list-columns rank=NAME"),
+        ("user,item,strength\nu1,i5,1\n", "list_columns='rank=NAME'"),
         ("user,item\nu1,5\n", "No listed item is in the catalogue"),
         ("user,item,rank\n", "no rows"),
         ("user,item,rank\n7.0,i5,1\n", r"No user of the lists is in log.*'7\.0'.*'u\d+'"),
@@ -160,7 +160,7 @@ def test_lists_from_the_whole_log_are_not_judged_on_its_last_period_unasked():
     earlier, users = events[events["time"] < events["time"].quantile(0.9)], events["user"].unique()
     honest, live = (most_popular_unseen(each, users) for each in (earlier, events))
     assert harness.audit("demo", honest).metrics["full/hr_20"] > 0.1
-    with pytest.raises(InputError, match=r"hold 0 of their users' latest choices.*--protocol none"):
+    with pytest.raises(InputError, match=r"hold 0 of their users' latest choices.*protocol='none'"):
         harness.audit("demo", live)
     assert harness.audit("demo", live, protocol="strict").metrics["full/hr_20"] == 0
 

@@ -3,8 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from harness.data.generator import generate_log
-from harness.data.rating_generator import BIAS, plant_ratings, planted_table
+from harness.data.generator import BIAS, generate_log, plant_ratings, planted_table
 
 
 def test_gender_shifts_the_ratings_and_region_does_not():

@@ -20,11 +20,6 @@ def test_movielens_users_get_names_and_age_brackets(tmp_path):
     assert table.cells["age"].tolist() == ["1", "18", "56"] and table.unused == ("age",)
 
 
-def test_movielens_titles_are_latin_1(tmp_path):
-    table = read(tmp_path, "movies.dat", "1::Café, Le: Part 2 (2031)::Drama|War\n", "item", "latin-1")
-    assert table.cells.loc["1"].tolist() == ["Café, Le: Part 2 (2031)", "Drama|War"]
-
-
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -74,9 +69,9 @@ def test_two_candidate_tables_are_not_guessed_between(tmp_path):
     ids=["1M", "10M", "MovieTweetings"],
 )
 def test_movielens_titles_are_read_in_the_encoding_of_their_release(tmp_path, encoding, users):
-    (tmp_path / "movies.dat").write_text("73::Misérables, Les (1995)::Drama|War\n", encoding=encoding)
+    (tmp_path / "movies.dat").write_text("73::Misérables, Les: 2 (1995)::Drama|War\n", encoding=encoding)
     if users:
         (tmp_path / "users.dat").write_text(users)
     assert read_side_table(tmp_path / "movies.dat", "item").cells["title"].tolist() == [
-        "Misérables, Les (1995)"
+        "Misérables, Les: 2 (1995)"
     ]

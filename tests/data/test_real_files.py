@@ -29,7 +29,7 @@ def test_a_real_file_reads_with_its_known_counts(data_dir, name):
     assert tuple(facts[key] for key in ("rows", "interactions", "users", "items")) == COUNTS[name]
     assert log.published_as == PUBLISHED.get(name)
     if log.has_times:
-        assert "1997" < facts.first_time < facts.last_time < "2024"
+        assert "1997" < facts["first_time"] < facts["last_time"] < "2024"
     else:
         assert [facts["published"][key] for key in ("vertices", "interactions")] == [7_921, 477_419]
         assert facts["published"]["density"] == pytest.approx(0.0365, abs=5e-5)

@@ -14,7 +14,7 @@ import yaml
 import harness
 from harness.cli.app import app
 from harness.data.generator import generate_log
-from harness.export.bundle.paths import without_folders
+from harness.export.bundle.suites import without_folders
 from harness.results.rows import read_rows
 from harness.results.store import Store
 from support import run_here, write_model

@@ -9,7 +9,7 @@ from torch_geometric.nn import GCNConv
 from harness.data.labellers import HEAD, RISING, TAIL
 from harness.errors import ImpossiblePairing, InputError
 from harness.methods.method import find_method
-from harness.models.fairdge_contrast import GroupContrast
+from harness.models.fairdge_networks import GroupContrast
 from support import build_model, graph_data, run, small_data, with_groups
 
 NAMES = ["fairdge", "fairdge-paper", "fairdge-lightgcn"]

@@ -78,7 +78,7 @@ def add(store, results):
     def add(name, seeds=None, **changes):
         copies = copy.deepcopy([each for each in results[name] if seeds is None or each.record.seed in seeds])
         for each in copies:
-            key = digest([each.record.key, changes]) if changes else each.record.key
+            key = digest([each.record.key, repr(changes)]) if changes else each.record.key
             each.record = each.record.model_copy(update={**changes, "key": key})
             store.save(each)
         return copies

@@ -92,5 +92,5 @@ def test_other_views_are_refused(cli, other):
 
 @pytest.mark.parametrize("other", [{"against": "best"}, {"by_period": True}, {"fairness_level": 0}])
 def test_other_views_are_refused_in_python(other):
-    with pytest.raises(InputError, match="--across-datasets without"):
+    with pytest.raises(InputError, match="across_datasets=True without"):
         leaderboard(across_datasets=True, **other)

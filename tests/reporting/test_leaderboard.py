@@ -117,7 +117,7 @@ def test_failures_budgets_and_other_code_are_stated(studied, store, add, cli):
 def test_a_metric_of_a_small_group_is_a_dash(store, add, results, cli):
     record = results["ease"][0].record
     kept = {name: value for name, value in record.metrics.items() if not name.endswith(("rhr", "rnd"))}
-    facts = record.facts | {"group_sizes": {"FaT": 100, "T2H": 2, "SfH": 9}}
+    facts = record.facts.model_copy(update={"group_sizes": {"FaT": 100, "T2H": 2, "SfH": 9}})
     add("ease", metrics=kept, facts=facts, fairness_metric=None)
     text = cli("leaderboard", "--out", store.folder)
     assert line_of(text, "ease")[4:6] == ["–", "–"] and "(under 5): rising" in flat(text)

@@ -11,7 +11,8 @@ from harness.reporting.tables.published import has_published
 @pytest.fixture
 def add_as(add, results):
     def add_as(name, published_as, **changes):
-        return add(name, facts=results[name][0].record.facts | {"published_as": published_as}, **changes)
+        facts = results[name][0].record.facts.model_copy(update={"published_as": published_as})
+        return add(name, facts=facts, **changes)
 
     return add_as
 

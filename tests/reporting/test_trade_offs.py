@@ -81,7 +81,7 @@ def test_the_table_is_in_the_leaderboard_the_report_and_python(curves):
     with pytest.raises(harness.InputError, match="0 or more"):
         harness.leaderboard(curves.folder, fairness_level=float("nan"))
     for ignored in ({"against": "best"}, {"by_period": True}, {"metric": "hr_5"}):
-        with pytest.raises(harness.InputError, match="--fairness-level"):
+        with pytest.raises(harness.InputError, match="`fairness_level`"):
             harness.leaderboard(curves.folder, fairness_level=0.12, **ignored)
 
 

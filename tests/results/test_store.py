@@ -13,7 +13,7 @@ from harness.reporting.boards import make_boards
 from harness.reporting.stats.comparisons import PairedTests
 from harness.results.rows import read_rows
 from harness.results.store import Store
-from harness.run.weights import Weights
+from harness.run.trainer import Weights
 from support import run, run_here, write_model
 
 QUICK = {"dataset": "demo", "model": "random", "seeds": 2, "protocol": "paper"}

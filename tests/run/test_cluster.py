@@ -174,7 +174,8 @@ def test_a_full_disk_is_a_short_message_after_the_trials_that_fitted(cluster, tm
     arguments = ["--dataset=demo", "--model=random", "--seeds=9", "--protocol=paper", "--workers=1"]
     list_results = ["sh", "-c", '"$@"; code=$?; ls disk/results/*/result.json; exit $code', "sh"]
     command = join(cluster, tmp_path, *arguments, "--out=disk", before=covering(disk) + list_results)
-    *_, last_trial, message = command.stderr.splitlines()
+    *earlier, message = command.stderr.splitlines()
+    last_trial = [line for line in earlier if "/9]" in line][-1]
     assert command.returncode == 2 and message.startswith("Error: No space is left"), command.stderr
     assert last_trial.startswith(f"[{len(command.stdout.splitlines())}/9]")
 

@@ -7,7 +7,7 @@ import pytest
 import harness
 from harness.data.generator import demo_log
 from harness.data.loading import load_log
-from harness.run.weights import Weights
+from harness.run.trainer import Weights
 from harness.tasks.flat import array_hash, flatten
 from support import make_log, ranking_data, run, run_here, small_log
 

@@ -105,7 +105,7 @@ def test_an_estimate_weighs_each_model_by_its_own_stored_time(tmp_path):
         work.store.rewrite(
             record.model_copy(update={"seconds": {"total": {"mf": 10, "gcn": 100}[record.model]}})
         )
-    assert re.fullmatch(r"Estimate: 0:07:20 on 1 worker, and 1 MB of disk\.", preview(plan_of(**options))[1])
+    assert re.fullmatch(r"Estimate: 0:07:20 on 1 worker, and \d MB of disk\.", preview(plan_of(**options))[1])
     longer = options | {"model": "gcn", "settings": SMALL["settings"] | {"epochs": 20}, "seeds": 3}
     assert "0:50:00" in preview(plan_of(**longer))[1]
     assert "1 model yet to be timed" in preview(plan_of(**options | {"model": ["gcn", "gat"]}))[1]

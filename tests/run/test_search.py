@@ -209,8 +209,9 @@ def test_the_sampler_follows_the_results_within_eight_candidates(tmp_path):
         options = {"model": "ease", "settings": {}, "trials": 8, "objective": objective}
         return [each.settings for each in search(tmp_path, **options)[0].record.candidates]
 
-    for_accuracy, for_variety = proposed("ndcg_20"), proposed("coverage_20")
-    assert for_accuracy[:4] == for_variety[:4] and for_accuracy[4:] != for_variety[4:]
+    # They differ on which of the first four is best.
+    for_page, for_first_place = proposed("ndcg_20"), proposed("ndcg_1")
+    assert for_page[:4] == for_first_place[:4] and for_page[4:] != for_first_place[4:]
 
 
 def test_the_fairest_point_within_five_percent_is_chosen():

@@ -1,16 +1,24 @@
 """Find a named data set's file on this machine, or download it."""
 
 import hashlib
+import json
 import os
 import shutil
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path, PurePosixPath
 
 import platformdirs
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from harness.data.log import Log
 from harness.data.named.sets import DEMO, NAMED_SETS, Download, NamedSet
+from harness.data.spec import ReadSettings
 from harness.errors import InputError, unknown_name
 from harness.messages import note
 
@@ -134,12 +142,35 @@ def _unpack(archive: Path, named: NamedSet, log_name: str) -> Path:
 
 
 def unavailable(named: NamedSet, reason: str) -> InputError:
-    steps = "".join(
-        f"\n  {download.url}" + f" (or the unpacked {download.log_file})" * bool(download.log_file)
-        for download in named.downloads.values()
-    )
+    steps = ""
+    for download in named.downloads.values():
+        steps += f"\n  {download.url}"
+        if download.log_file:
+            steps += f" (or the unpacked {download.log_file})"
     return InputError(
         f"The data set {named.name} is not available: {reason}.\n"
         f"Fetch about {named.megabytes} MB by hand, and put it in {data_folder() / named.name}:{steps}\n"
         f"The generated data set {DEMO} needs no download."
     )
+
+
+def cached_log(source: Path, settings: ReadSettings, read: Callable[[], Log]) -> Log:
+    """What `read` returns. It is called again when the file, the settings or the readers' code change."""
+    key = hashlib.sha256((file_stamp(source) + settings.model_dump_json()).encode())
+    for module in sorted(Path(__file__).parents[1].rglob("*.py")):
+        key.update(module.read_bytes())
+    path = cache_folder() / "filtered" / f"{key.hexdigest()[:24]}.parquet"
+
+    # A missing, damaged or unwritable cache costs only time.
+    with suppress(OSError, pa.ArrowException):
+        table = pq.read_table(path)
+        return Log(events=table.to_pandas(), **json.loads(table.schema.metadata[b"log"]))
+    log = read()
+    about = {field.name: getattr(log, field.name) for field in fields(log) if field.name != "events"}
+    table = pa.Table.from_pandas(log.events).replace_schema_metadata({"log": json.dumps(about)})
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            pq.write_table(table, Path(scratch, path.name))
+            Path(scratch, path.name).replace(path)
+    return log

@@ -42,14 +42,15 @@ def find_log(folder: Path) -> dict[str, Path]:
     tables = [path for path in tables if path.is_file() or find_parts(path)]
     tables = [path for path in tables if path.name.lower().split(".")[0] not in _SIDE_FILES]
     # `train.csv` wins over `train_negatives.csv`, and `shop_train.csv` will do.
-    found = {
-        part: _named(tables, names, r"\.") or _named(tables, names, r"[\W_]") * (len(tables) > 1)
-        for part, names in _PART_NAMES.items()
-    }
+    found = {}
+    for part, names in _PART_NAMES.items():
+        found[part] = _named(tables, names, r"\.")
+        if not found[part] and len(tables) > 1:
+            found[part] = _named(tables, names, r"[\W_]")
     if found["train"] and not found["test"]:
         fix = f"Add one, or pass {found['train'][0]} to have it split as a whole log."
         raise InputError(f"{folder} has a training file but no test file. {fix}")
-    movielens = MOVIELENS_LOGS + ("ratings.csv",) * (folder / "movies.csv").exists()
+    movielens = (*MOVIELENS_LOGS, "ratings.csv") if (folder / "movies.csv").exists() else MOVIELENS_LOGS
     found["groups"] = _named(tables, {"groups"}, r"\.")
     if not found["train"]:
         found = {"": [path for path in tables if path.name in movielens] or tables}

@@ -33,7 +33,8 @@ def open_table(
     """`expected` holds unusual column names. `flag` is how the user names this table's encoding."""
     if isinstance(path, pd.DataFrame):
         return records.open_frame(path)
-    if not (files := find_parts(path) if path.is_dir() else [path] * path.is_file()):
+    files = find_parts(path) if path.is_dir() else [path]
+    if not (files and files[0].is_file()):
         raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
     if (suffix := format_suffix(files[0])) in PARQUET:
         return records.open_parquet(path, files)

@@ -4,21 +4,55 @@ import logging
 import os
 import tempfile
 import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.export.bundle.models import ModelFiles
-from harness.export.bundle.readme import readme, versions
 from harness.export.bundle.results import copy_results
 from harness.export.bundle.suites import Reruns
+from harness.messages import slow_step
 from harness.reporting.leaderboard import read_boards
 from harness.reporting.tables.exports import markdown
 from harness.reporting.views import standings_sections
+from harness.results.record import Record
 from harness.results.store import Store
 
 logger = logging.getLogger(__name__)
+README = """\
+# Results made with harness
+
+This bundle holds results, model files and suites. It holds no data. Install harness with the versions in
+`versions.txt`, and run these commands in this folder.
+
+## Rebuild the tables
+
+This needs no data, and trains nothing. With `--format markdown` it prints `tables.md`.
+
+```sh
+harness leaderboard --out runs
+```
+
+## Rerun the trials
+
+A named data set is downloaded. Put any other at its path below, with the user and item tables that lay beside
+it. Data with another fingerprint is refused.
+
+| Table | Data | Fingerprint | Suites |
+|---|---|---|---|
+{tables}
+
+```sh
+{commands}
+```
+
+The suites hold each row's exact settings, tuned ones too, so no search is repeated. Model files are Python
+code that a rerun executes: read them first.
+"""
 
 
+@slow_step("Writing the bundle")
 def bundle(out: Path | str = "runs", to: Path | str = "bundle.zip") -> Path:
     """Write the zip file and return its path. What a rerun will lack is named in warnings and its README."""
     store, target = Store(out), Path(to).expanduser().absolute()
@@ -60,3 +94,35 @@ def _pack(root: Path, target: Path) -> None:
     except BaseException:
         target.unlink()
         raise
+
+
+def readme(reruns: Reruns, gaps: Sequence[str]) -> str:
+    cells = (
+        (each.title, ", ".join(each.data), each.fingerprint, ", ".join(each.suites) or "none")
+        for each in reruns.tables
+    )
+    text = README.format(
+        tables="\n".join(
+            "| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in cells
+        ),
+        commands="\n".join(f"harness run --suite {name} --out rerun" for name in reruns.suites),
+    )
+    if gaps:
+        text += "\n## Limits of a rerun\n\n" + "".join(f"- {gap}\n" for gap in gaps)
+    return text
+
+
+def versions(records: Sequence[Record]) -> str:
+    """Those that ran the trials, which need not be the installed ones. The latest to be used comes first."""
+    used = defaultdict[str, dict[str, None]](dict)
+    for record in sorted(records, key=lambda record: -record.finished_at):
+        about = record.environment
+        machine = {f"# {key}: ": about[key] for key in ("python", "system", "device") if key in about}
+        packages = {f"{name}==": version for name, version in about.get("packages", {}).items()}
+        for start, version in (machine | packages).items():
+            used[start][version] = None
+    lines = []
+    for start, (latest, *earlier) in used.items():
+        comment = f"  # earlier trials: {', '.join(earlier)}" if earlier else ""
+        lines.append(f"{start}{latest}{comment}\n")
+    return "".join(lines)

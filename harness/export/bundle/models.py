@@ -52,18 +52,18 @@ class ModelFiles:
         return str(self._places[entry]) if entry.is_file() else None
 
     def relocated(self, record: Record) -> Record:
-        """With stamps under which the row is as current, or as stale, in the bundle as it is here."""
+        """With sources under which the row is as current, or as stale, in the bundle as it is here."""
         sources, side_files = dict(record.sources), dict(record.side_files)
-        for role, stamp in record.sources.items():
-            entry = self._path(stamp.file) if stamp.file else None
+        for role, source in record.sources.items():
+            entry = self._path(source.file) if source.file else None
             if role in side_files:
-                folder = stamp.folder(self.out)
-                side_files[role] = self._checked(entry or (folder and folder / stamp.name), side_files[role])
+                folder = source.folder(self.out)
+                side_files[role] = self._checked(entry or (folder and folder / source.name), side_files[role])
             if entry:
-                moved = {"file": f"../{self._places[entry]}", "hashes": self._checked(entry, stamp.hashes)}
-                sources[role] = stamp.model_copy(update=moved)
-            elif not stamp.package:
-                sources[role] = stamp.model_copy(update={"hashes": {}})
+                moved = {"file": f"../{self._places[entry]}", "hashes": self._checked(entry, source.hashes)}
+                sources[role] = source.model_copy(update=moved)
+            elif not source.package:
+                sources[role] = source.model_copy(update={"hashes": {}})
         return record.model_copy(update={"sources": sources, "side_files": side_files})
 
     def copy_to(self, root: Path) -> None:
@@ -81,11 +81,11 @@ class ModelFiles:
         """By the file that holds a class: the paths from its folder."""
         names = defaultdict[Path, set[str]](set)
         for record in records:
-            for role, stamp in record.sources.items():
-                if stamp.file:
-                    entry = self._path(stamp.file)
-                    names[entry] |= {entry.name, *stamp.hashes, *record.side_files.get(role, {})}
-        # A labeller counts only through the split, so no record has its stamp.
+            for role, source in record.sources.items():
+                if source.file:
+                    entry = self._path(source.file)
+                    names[entry] |= {entry.name, *source.hashes, *record.side_files.get(role, {})}
+        # A labeller counts only through the split, so no record lists it as a source.
         for value in (value for recipe in recipes.values() for value in recipe.settings.values()):
             if (match := FILE_REQUEST.fullmatch(str(value))) and self._path(match["file"]).is_file():
                 entry = self._path(match["file"])
@@ -96,8 +96,9 @@ class ModelFiles:
         folders = list(dict.fromkeys(entry.parent for entry in self._names))
         places = {}
         for entry, names in self._names.items():
-            ups = max(PurePath(name).parts.count("..") * (not self._objection(entry, name)) for name in names)
-            own = [str(folders.index(entry.parent) + 1)] * (len(folders) > 1)
+            copied = [name for name in names if not self._objection(entry, name)]
+            ups = max((PurePath(name).parts.count("..") for name in copied), default=0)
+            own = [str(folders.index(entry.parent) + 1)] if len(folders) > 1 else []
             places[entry] = PurePath("models", *own, *["up"] * ups, entry.name)
             # Labels tell files of one name apart by their paths in the project.
             in_project = PurePath(os.path.relpath(entry, self.out.parent))

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from harness.export.bundle.paths import without_folders
+from harness.export.bundle.suites import without_folders
 from harness.reporting.boards import Board
-from harness.reporting.stats.draws import Draws
+from harness.reporting.stats.samples import Draws
 from harness.results.parquet import write_arrays
 from harness.results.record import Record, Tables
 from harness.results.scores import StoredRuns

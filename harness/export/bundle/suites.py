@@ -1,6 +1,7 @@
 """Write the suite files that run a folder's rows again, each with the exact settings that it had."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -8,11 +9,10 @@ from typing import Any, NamedTuple
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.data.spec import FILTERS, ReadSettings
 from harness.export.bundle.models import ModelFiles
-from harness.export.bundle.paths import without_folders
 from harness.methods.method import FAIR, MODEL, RERANKER
-from harness.plan.suites import FILE_SETTINGS
-from harness.plan.writing import suite_text
+from harness.plan.writing import FILE_SETTINGS, suite_text
 from harness.plugins.finding import FILE_REQUEST
+from harness.plugins.hashing import digest
 from harness.plugins.sources import SourceRecord
 from harness.reporting.boards import Board
 from harness.results.manifests import DataRecipe
@@ -22,6 +22,7 @@ from harness.results.store import file_name
 from harness.results.versions import group_by
 
 LONGEST_NAME = 200
+_ABSOLUTE = re.compile(r"""^(?:/[^/\n]+){2,}/?\Z|(?<![\w./:)\]}%])(?:/[^\s/'"]+){2,}""")
 
 
 class Table(NamedTuple):
@@ -63,7 +64,7 @@ class Reruns:
             files.append(f"{name}.yaml")
             self.suites[files[-1]] = suite_text(portable)
         data = [dataset[key] for key in ("source", *FILE_SETTINGS) if key in dataset]
-        return Table(board.title, board.sample.fingerprint, data, files)
+        return Table(board.title, board.newest.fingerprint, data, files)
 
     def _runnable(self, board: Board) -> list[Row]:
         rows = []
@@ -75,7 +76,7 @@ class Reruns:
                 self.gaps.append(f"{about} is in no suite: {reason}.")
                 continue
             rows.append(row)
-            packages = {stamp.package for stamp in row.first.sources.values() if stamp.package}
+            packages = {source.package for source in row.first.sources.values() if source.package}
             self.gaps += [f"{about} needs the package {each} installed." for each in sorted(packages)]
         if stale := [without_folders(row.model) for row in rows if row.stale]:
             self.gaps.append(
@@ -86,29 +87,33 @@ class Reruns:
     def _obstacle(self, record: Record) -> str | None:
         if record.filed:
             return "its lists were made elsewhere"
-        for stamp in record.sources.values():
-            if self._request(stamp) is None:
-                return f"the file of {stamp.name} is gone" if stamp.file else f"{stamp.name} had no file"
+        for source in record.sources.values():
+            if self._request(source) is None:
+                return f"the file of {source.name} is gone" if source.file else f"{source.name} had no file"
         return None
 
-    def _request(self, stamp: SourceRecord) -> str | None:
-        if stamp.package:
-            return stamp.name
-        place = stamp.file and self._models.place(stamp.file)
-        return f"{place}:{stamp.target}" if place else None
+    def _request(self, source: SourceRecord) -> str | None:
+        if source.package:
+            return source.name
+        place = source.file and self._models.place(source.file)
+        return f"{place}:{source.target}" if place else None
 
     def _classes(self, record: Record) -> dict[str, str | None]:
         """By what a setting calls them."""
-        stamps = record.sources.values()
+        sources = record.sources.values()
         return {
-            f"{PurePath(each.file).name}:{each.target}": self._request(each) for each in stamps if each.file
+            f"{PurePath(each.file).name}:{each.target}": self._request(each) for each in sources if each.file
         }
 
     def _entry(self, board: Board, row: Row) -> dict[str, Any]:
         record, classes = row.first, self._classes(row.first)
-        own = {role: self._request(stamp) for role, stamp in record.sources.items()}
+        own = {role: self._request(source) for role, source in record.sources.items()}
         is_fair = f"{record.model}+".startswith(f"{record.base_model}+{FAIR}+")
-        request = [own.get(MODEL, record.base_model), FAIR * is_fair, own.get(RERANKER, record.reranker)]
+        request = [
+            own.get(MODEL, record.base_model),
+            FAIR if is_fair else None,
+            own.get(RERANKER, record.reranker),
+        ]
         shared = ReadSettings.model_fields | board.task.settings_type.model_fields
         settings = {
             f"{record.base_model}.{key}" if key in shared else key: classes.get(str(value), value)
@@ -117,7 +122,7 @@ class Reruns:
         return {"model": "+".join(filter(None, request)), "name": row.model[:LONGEST_NAME], "set": settings}
 
     def _dataset(self, board: Board) -> dict[str, Any]:
-        record = board.sample
+        record = board.newest
         recipe = self._recipes.get(record.content or "") or DataRecipe(source=None, settings={})
         if recipe.source is None and record.dataset not in (DEMO, *NAMED_SETS):
             self.gaps.append(
@@ -169,3 +174,17 @@ def _run_together(rows: list[Row]) -> list[list[Row]]:
         first, *rest = seeded or [[]]
         groups += [[*first, *(row for row in same if row.first.deterministic)], *rest]
     return groups
+
+
+def without_folders(value: Any) -> Any:
+    """Of JSON. A hash stands for each absolute folder, so that settings which differed still do."""
+    if isinstance(value, dict):
+        return {key: without_folders(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [without_folders(each) for each in value]
+    return _ABSOLUTE.sub(_shortened, value) if isinstance(value, str) else value
+
+
+def _shortened(match: re.Match[str]) -> str:
+    path = PurePath(match[0])
+    return f"{digest(str(path.parent))[:6]}/{path.name}"

@@ -18,11 +18,10 @@ from harness.reporting.figures.drawing import (
     row_panels,
     scatter_panel,
 )
-from harness.reporting.figures.fitting import legend
+from harness.reporting.figures.fitting import LONGEST_LINE, legend, page_width, text_height, wrapped
 from harness.reporting.figures.groups import item_groups, user_groups
-from harness.reporting.figures.lettering import LONGEST_LINE, page_width, text_height, wrapped
 from harness.reporting.figures.point_labels import label_points
-from harness.reporting.stats.nulls import read_nulls
+from harness.reporting.stats.samples import read_nulls
 from harness.results.rows import Row
 from harness.results.store import Store
 
@@ -94,7 +93,7 @@ def _front(board: Board, rows: list[Row], metrics: Sequence[str]) -> np.ndarray:
 
 
 def seed_spread(store: Store, board: Board) -> Drawing | None:
-    rows = board.having(board.sample.accuracy_metric)
+    rows = board.having(board.newest.accuracy_metric)
     if len(rows) < 2 or all(len(row.finished) < 2 for row in rows):
         return None
     figure, all_axes = row_panels([row.model for row in rows], len(board.headline), 0.2)

@@ -18,8 +18,15 @@ from matplotlib.transforms import Bbox
 
 from harness.messages import printable
 from harness.reporting.boards import Board
-from harness.reporting.figures.fitting import MARGIN, lay_out
-from harness.reporting.figures.lettering import SMALL, page_width, text_height, text_width, wrapped
+from harness.reporting.figures.fitting import (
+    MARGIN,
+    SMALL,
+    lay_out,
+    page_width,
+    text_height,
+    text_width,
+    wrapped,
+)
 from harness.results.rows import Row
 from harness.tasks.metric import Direction
 

@@ -12,15 +12,15 @@ Series = list[tuple[str, str, str]]
 
 
 def item_groups(board: Board) -> Drawing | None:
-    rows, groups = board.having(board.sample.accuracy_metric), board.layout.facts.item_groups
+    rows, groups = board.having(board.newest.accuracy_metric), board.layout.facts.item_groups
     if groups is None or len(rows) < 2 or not (exposures := group_series(board, "exposure_20")):
         return None
     figure, (hits, exposure) = row_panels([row.model for row in rows], 2, 0.11 * max(3, len(exposures)))
     bars(hits, rows, group_series(board, "hr_20"))
     bars(exposure, rows, exposures)
-    sizes, demands = board.sample.facts.group_sizes, group_series(board, "demand")
-    by_demand = bool(demands) and board.sample.fairness_metric == f"{board.scope}demand_gap_20"
-    for group, colour in _colours(groups, board.sample.facts.measured_groups).items():
+    sizes, demands = board.newest.facts.group_sizes, group_series(board, "demand")
+    by_demand = bool(demands) and board.newest.fairness_metric == f"{board.scope}demand_gap_20"
+    for group, colour in _colours(groups, board.newest.facts.measured_groups).items():
         share, demand = (
             sizes.get(group, 0) / sum(sizes.values()),
             f"{board.scope}demand_{groups.labels[group]}",
@@ -38,10 +38,10 @@ def item_groups(board: Board) -> Drawing | None:
 
 
 def user_groups(board: Board) -> Drawing | None:
-    rows, groups = board.having(board.sample.accuracy_metric), board.layout.facts.user_groups
+    rows, groups = board.having(board.newest.accuracy_metric), board.layout.facts.user_groups
     if groups is None or not rows:
         return None
-    colours = _colours(groups, board.sample.facts.measured_user_groups)
+    colours = _colours(groups, board.newest.facts.measured_user_groups)
     if not (series := _series(board, "ndcg_20_users", groups, colours)):
         return None
     figure, (axes,) = row_panels([row.model for row in rows], 1, 0.13 * len(series))
@@ -49,13 +49,13 @@ def user_groups(board: Board) -> Drawing | None:
     axes.set_xlabel(axis_label(board, f"{board.scope}ndcg_20"))
     legend(figure)
     caption = "Any division of the users shows some difference. The table gives the range of chance."
-    return Drawing(f"Accuracy by user group ({board.sample.data_settings['user_groups']})", caption, figure)
+    return Drawing(f"Accuracy by user group ({board.newest.data_settings['user_groups']})", caption, figure)
 
 
 def group_series(board: Board, family: str, only: Sequence[str | None] | None = None) -> Series:
     if (groups := board.layout.facts.item_groups) is None:
         return []
-    colours = _colours(groups, board.sample.facts.measured_groups)
+    colours = _colours(groups, board.newest.facts.measured_groups)
     return _series(
         board, family, groups, {name: each for name, each in colours.items() if name in (only or colours)}
     )

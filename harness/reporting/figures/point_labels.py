@@ -1,27 +1,20 @@
 """Name the points of a scatter plot without one name covering another."""
 
+import io
 import math
 from collections.abc import Collection, Sequence
+from contextlib import redirect_stdout
 
 import numpy as np
+import textalloc
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox
 
-from harness.reporting.figures.fitting import MARGIN, lay_out
-from harness.reporting.figures.lettering import SMALL, text_height, text_width, wrapped
+from harness.reporting.figures.fitting import MARGIN, SMALL, lay_out, text_height, text_width, wrapped
 
-DISTANCES = np.arange(5, 240, 7)
-"""From a point to its label, in typographic points. The nearest free place wins."""
-ANGLES = np.radians([45, 315, 135, 225, 90, 270, 25, 335, 155, 205, 65, 295, 115, 245, 0, 180])
-"""Level lines come last: before a number, one reads as a minus sign."""
-STEPS = (DISTANCES[:, None, None] * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])).reshape(-1, 2)
-CLEARANCE = 2
 MOST_COVERED = 0.16
 """The share of the plot that names may cover. More would hide the points."""
-
-Place = tuple[np.ndarray, np.ndarray]
-"""The middle of a label, and the end of the line to it."""
 
 
 def label_points(axes: Axes, points: np.ndarray, labels: Sequence[str], values: Collection[int] = ()) -> None:
@@ -33,45 +26,48 @@ def label_points(axes: Axes, points: np.ndarray, labels: Sequence[str], values: 
     assert figure is not None
     lay_out(figure)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    centres, frame = axes.transData.transform(points), axes.get_window_extent()
-    texts, key = [wrapped(label, size=SMALL) for label in labels], list[str]()
-    places = _places(centres, texts, frame)
-    covered = sum(_size(text).prod() for text in texts) / (frame.width * frame.height)
-    if covered > MOST_COVERED or any(place is None for place in places):
-        for index, label in enumerate(labels):
-            if index not in values:
-                key.append(label)
-                texts[index] = str(len(key))
-        places = _places(centres, texts, frame)
-    to_data = axes.transData.inverted()
-    backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0}
-    for point, text, place in zip(points, texts, places, strict=False):
-        if place is not None:
-            (x, y), end = to_data.transform(place)
-            axes.text(x, y, text, fontsize=SMALL, ha="center", va="center", zorder=5, bbox=backing)
-            axes.plot(*np.transpose([point, end]), color="#333333", linewidth=0.4, zorder=2)
+    texts, frame = [wrapped(label, size=SMALL) for label in labels], axes.get_window_extent()
+    area = sum(text_width(text, SMALL) * text_height(text, SMALL) for text in texts) * figure.dpi**2
+    if area <= MOST_COVERED * frame.width * frame.height:
+        drawn, all_fit = _place(axes, points, texts)
+        if all_fit:
+            return
+        for artist in drawn:
+            artist.remove()
+    key = []
+    for index, label in enumerate(labels):
+        if index not in values:
+            key.append(label)
+            texts[index] = str(len(key))
+    _place(axes, points, texts)
     if key:
         _add_key(figure, axes, key)
 
 
-def _size(text: str) -> np.ndarray:
-    return 72 * np.array([text_width(text, SMALL), text_height(text, SMALL)])
-
-
-def _places(centres: np.ndarray, texts: Sequence[str], frame: Bbox) -> list[Place | None]:
-    taken = np.hstack([centres - 2 * CLEARANCE, centres + 2 * CLEARANCE])
-    places: list[Place | None] = []
-    for centre, text in zip(centres, texts, strict=False):
-        half = _size(text) / 2
-        middles = centre + STEPS + np.sign(STEPS.round(6)) * half
-        low, high = middles - half, middles + half
-        covers = ((low[:, None] < taken[:, 2:]) & (high[:, None] > taken[:, :2])).all(axis=2).any(axis=1)
-        free = ~covers & (low - CLEARANCE >= frame.min).all(axis=1) & (high <= frame.max).all(axis=1)
-        best = int(np.argmax(free))
-        places.append((middles[best], centre + STEPS[best]) if free[best] else None)
-        if free[best]:
-            taken = np.vstack([taken, [*(low[best] - CLEARANCE), *(high[best] + CLEARANCE)]])
-    return places
+def _place(axes: Axes, points: np.ndarray, texts: list[str]) -> tuple[list[Artist], bool]:
+    """Draw the texts that there is room for. Returns what was drawn, and whether that is all of them."""
+    x, y = points.T
+    with redirect_stdout(io.StringIO()):  # It prints when nothing fits.
+        _, _, placed, lines = textalloc.allocate(
+            axes,
+            x[: len(texts)],
+            y[: len(texts)],
+            texts,
+            x_scatter=x,
+            y_scatter=y,
+            margin=0.015,
+            textsize=SMALL,
+            min_distance=0.02,
+            max_distance=0.8,
+            nbr_candidates=1000,
+            draw_all=False,
+            linecolor="#333333",
+            linewidth=0.4,
+            va="bottom",
+            zorder=5,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0},
+        )
+    return [each for each in (*placed, *lines) if each], all(placed)
 
 
 def _add_key(figure: Figure, axes: Axes, names: list[str]) -> None:

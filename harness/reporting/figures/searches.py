@@ -10,8 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from harness.reporting.figures.drawing import BLUE, COLOURS, GREY, RED, Drawing, directed, name_rows, panels
-from harness.reporting.figures.fitting import legend
-from harness.reporting.figures.lettering import text_height, wrapped
+from harness.reporting.figures.fitting import legend, text_height, wrapped
 from harness.results.manifests import Candidate, SearchRecord
 
 FEWEST_FOR_IMPORTANCE = 5

@@ -20,10 +20,9 @@ from harness.reporting.figures.drawing import (
     panels,
     row_panels,
 )
-from harness.reporting.figures.fitting import legend
+from harness.reporting.figures.fitting import legend, wrapped
 from harness.reporting.figures.groups import group_series
-from harness.reporting.figures.lettering import wrapped
-from harness.reporting.lines import lines_of, plotted_rows, swept_values, value_of
+from harness.reporting.trade_offs import lines_of, plotted_rows, swept_values, value_of
 from harness.results.manifests import TRADE_OFF, Plot, SuiteRecord
 from harness.results.rows import Row
 from harness.results.store import Store
@@ -49,7 +48,7 @@ def suite_figures(store: Store, suite: SuiteRecord, rows: list[Row]) -> Iterator
         for same in by_name if swept else group_by(shown, lambda row: (row.dataset, row.protocol)):
             board = Board(same)
             if drawing := _KINDS[plot.kind](store, board, plot):
-                data = board.title.replace(board.dataset, board.sample.dataset, 1) if swept else board.title
+                data = board.title.replace(board.dataset, board.newest.dataset, 1) if swept else board.title
                 yield Drawing(f"{drawing.title}: {data}", drawing.caption, drawing.figure)
 
 

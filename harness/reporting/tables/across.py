@@ -38,7 +38,7 @@ def across_section(store: Store, table: Across) -> Section:
     notes = {}
     for board in table.boards:
         shown = [column for column in table.columns if column in board.measured]
-        tests = PairedTests(store, board, [*shown, board.sample.accuracy_metric])
+        tests = PairedTests(store, board, [*shown, board.newest.accuracy_metric])
         marks = {column: tests.marks(column) for column in shown}
         for column in table.columns:
             best = board.best(column) if column in shown else []
@@ -141,7 +141,7 @@ def _notes(table: Across, grid: Grid, by_dataset: Mapping[str, list[str]]) -> It
     yield from legend | dict.fromkeys(cap_notes([row for board in table.boards for row in board.rows]))
     if any(cell.value is None for _, cells in grid.lines for cell in cells):
         yield f"{DASH} not run on that data set, or not measured."
-    if generated := [board.dataset for board in table.boards if board.sample.facts.generated]:
+    if generated := [board.dataset for board in table.boards if board.newest.facts.generated]:
         yield f"Generated data: {', '.join(generated)}."
     # A data set's own sizes stay in its own table.
     first, *others = (board.layout.notes() for board in table.boards)

@@ -104,7 +104,7 @@ def _difference_grid(board: Board, family: list[Comparison]) -> Grid:
             Cell(f"{value:+.4f}", value=value),
             Cell(f"{low:+.4f} to {high:+.4f}", value=low),
             Cell(shown_p, value=p_holm),
-            Cell(each.verdict, mark="?" * each.users_only),
+            Cell(each.verdict, mark="?" if each.users_only else ""),
         ]
         lines.append((each.row.model, cells))
     caption = f"{board.header(family[0].metric, board.scope)}: each model minus {family[0].against.model}"

@@ -79,4 +79,6 @@ def _markdown_text(text: str) -> str:
 def _markdown_cell(cell: Cell) -> str:
     text = _markdown_text(cell.text)
     text = f"**{text}**" if cell.is_best else text
-    return text + (cell.deviation and f" ± {cell.deviation}") + _markdown_text(cell.mark)
+    if cell.deviation:
+        text += f" ± {cell.deviation}"
+    return text + _markdown_text(cell.mark)

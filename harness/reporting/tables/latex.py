@@ -67,9 +67,10 @@ def latex(sections: Iterable[Section], width: float | None = None, view: str = "
         most = MOST_LINES - 1.5 * len(_stacked(section.title, room * CAPTION_SCALE))
         parts = [part for grid in section.grids for part in _tabulars(_shortened(grid, room), room, most)]
         for number, page in enumerate(_pages([*parts, _notes(section, room)], room, most)):
-            candidates = (slug + f"-{each}" * (each > 1) for each in count(1))
+            candidates = (f"{slug}-{each}" if each > 1 else slug for each in count(1))
             labels.add(label := next(each for each in candidates if each not in labels))
-            lines += _float(section.title + ", continued" * bool(number), label, page, room)
+            title = f"{section.title}, continued" if number else section.title
+            lines += _float(title, label, page, room)
         lines += [f"% {printable(sentence)}" for sentence in section.settings]
     return "\n".join(lines) + "\n"
 
@@ -98,7 +99,7 @@ def _pages(parts: list[Part], room: float, most: float) -> list[list[Part]]:
 
 def _notes(section: Section, room: float) -> Part:
     has_best = any(cell.is_best for grid in section.grids for _, cells in grid.lines for cell in cells)
-    notes = ["Bold: the best mean."] * has_best + section.notes
+    notes = ["Bold: the best mean.", *section.notes] if has_best else section.notes
     size = r"\scriptsize" if math.isinf(room) else rf"\fontsize{{{SIZE - 1}}}{{{SIZE}}}\selectfont"
     source = [rf"\begin{{minipage}}{{\linewidth}}{size}\raggedright", *(_prose(note, room) for note in notes)]
     return Part([*source, r"\end{minipage}"], _points(" ".join(notes)) / room)
@@ -164,7 +165,8 @@ def _group_line(grid: Grid, headers: list[list[str]], block: list[int]) -> Part:
     for title, span in group_spans(grid, block):
         lines = _stacked(title, _span_points(grid, headers, title, span))
         titles.append(rf"\multicolumn{{{len(span)}}}{{c}}{{{_stack(lines)}}}")
-        rules += rf"\cmidrule(lr){{{start}-{start + len(span) - 1}}}" * bool(title)
+        if title:
+            rules += rf"\cmidrule(lr){{{start}-{start + len(span) - 1}}}"
         start, height = start + len(span), max(height, len(lines))
     return Part([" & ".join(titles) + r" \\", rules], height + 0.5) if rules else Part([], 0)
 
@@ -204,7 +206,10 @@ def _points(text: str) -> float:
 def _pieces(text: str, room: float) -> Iterator[str]:
     """What may stand on different lines: words and a label's parts, and letters where those are too long."""
     for piece in re.split(r"(?<=[ ,/_])|(?=[\[+])", text):
-        yield from piece if _points(piece) > room else [piece] * bool(piece)
+        if _points(piece) > room:
+            yield from piece
+        elif piece:
+            yield piece
 
 
 def _stacked(text: str, room: float) -> list[str]:
@@ -232,8 +237,11 @@ def _prose(text: str, room: float) -> str:
 def _cell(cell: Cell) -> str:
     text = _text(cell.text).replace("{-}", "$-$")
     text = rf"\textbf{{{text}}}" if cell.is_best else text
-    deviation = cell.deviation and rf"{{\fontsize{{5}}{{6}}\selectfont$\,\pm${cell.deviation}}}"
-    return text + deviation + (cell.mark and rf"\rlap{{\textsuperscript{{{cell.mark}}}}}")
+    if cell.deviation:
+        text += rf"{{\fontsize{{5}}{{6}}\selectfont$\,\pm${cell.deviation}}}"
+    if cell.mark:
+        text += rf"\rlap{{\textsuperscript{{{cell.mark}}}}}"
+    return text
 
 
 def _text(text: str) -> str:
@@ -241,7 +249,7 @@ def _text(text: str) -> str:
     # A hyphen inside a word needs no guard, and reads better without one.
     escaped = re.sub(r"(?<=\w)\{([-'])\}(?=[\w ])", r"\1", escaped)
     # The rules of booktabs take an argument in parentheses.
-    return "{}" * escaped.startswith("(") + escaped
+    return "{}" + escaped if escaped.startswith("(") else escaped
 
 
 def _spelt(character: str) -> str:

@@ -23,14 +23,14 @@ def run_notes(board: Board) -> list[str]:
         notes.append(f"From other code than the installed one: {names(stale, board)}.")
     if unknown := [row for row in board.rows if row.state == "unknown"]:
         notes.append(f"Its file was not found, so it may have changed since: {names(unknown, board)}.")
-    if "folds" not in board.sample.data_settings and (
+    if "folds" not in board.newest.data_settings and (
         sequential := [row for row in board.rows if row.first.settings.get("reads_validation")]
     ):
         notes.append(
             "Reads a user's one validation item before ranking the test item, as in its source, while other "
             f"models do not: {names(sequential)}."
         )
-    items = board.sample.facts.items
+    items = board.newest.facts.items
     if truncated := [row for row in board.rows if items > row.first.settings.get("dense_items", items)]:
         notes.append(
             f"Truncated solution, since the {items:,} items are past dense_items: exact among the commonest "
@@ -86,7 +86,7 @@ def budget_note(board: Board) -> str:
 def reference_notes(tests: PairedTests) -> list[str]:
     """Name each trained model that is not shown to be more accurate than the model that learns nothing."""
     board = tests.board
-    name, metric = board.task.reference_model, board.sample.accuracy_metric
+    name, metric = board.task.reference_model, board.newest.accuracy_metric
     trained = [row for row in board.having(metric) if row.first.trains]
     reference = board.reference
     if not trained:

@@ -82,7 +82,7 @@ def published_boards(boards: list[Board]) -> list[Board]:
 
 
 def has_published(board: Board) -> bool:
-    settings = board.sample.data_settings
+    settings = board.newest.data_settings
     whole = settings.get("train_share", 1) == 1 and not settings.keys() & {"item_groups", "protected"}
     return whole and board.protocol in PAPERS and bool(_figures(board))
 
@@ -128,7 +128,7 @@ def published_section(board: Board, standalone: bool = True) -> Section:
             lines.append((label, cells))
         grids.append(Grid(caption, headers, lines))
     notes = [f"Published: {paper.citation}. They are quoted, not measured here.", *paper.differences]
-    if changed := [key for key in board.sample.changed_data_settings if key != "protocol"]:
+    if changed := [key for key in board.newest.changed_data_settings if key != "protocol"]:
         notes.append(f"Data settings changed here: {', '.join(changed)}.")
     for label, row, figures in pairs:
         if row and figures and row.first.changed_settings and not row.search_trials:
@@ -146,7 +146,7 @@ def published_section(board: Board, standalone: bool = True) -> Section:
 def _figures(board: Board) -> dict[str, dict[str, Any]]:
     """The paper's figures for this data set, by model."""
     table = pd.read_csv(ASSETS / PAPERS[board.protocol].file, index_col="model")
-    table = table[table["dataset"] == board.sample.facts.published_as]
+    table = table[table["dataset"] == board.newest.facts.published_as]
     return {str(model): dict(figures.dropna()) for model, figures in table.iterrows()}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.reporting.boards import Board, Requests
 from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests, has_one_seed
-from harness.reporting.stats.nulls import SHUFFLES, Null, read_nulls
+from harness.reporting.stats.samples import SHUFFLES, Null, read_nulls
 from harness.reporting.summary import summarise
 from harness.reporting.tables.grids import CAP_MARK, Cell, Grid, Section, count_cell, summary_cell
 from harness.reporting.tables.notes import cap_notes, names, reference_notes, run_notes, settings_notes
@@ -40,7 +40,7 @@ def standings(
     tests = PairedTests(store, board, [*shown, *board.headline])
     marks = {column: tests.marks(column) for column in shown}
     nulls = {name: by_row for name, by_row in read_nulls(store, board, shown).items() if by_row}
-    order = board.resolve(sort or board.sample.accuracy_metric)
+    order = board.resolve(sort or board.newest.accuracy_metric)
     grids = [_grid(board, panel, marks, order) for panel in panels]
     grids += [_null_grid(board, name, by_row) for name, by_row in nulls.items()]
     grids += period_grids(board, panels[0]) if by_period else []
@@ -92,7 +92,7 @@ def _null_grid(board: Board, name: str, nulls: dict[Row, Null]) -> Grid:
 
 
 def period_grids(board: Board, panel: Panel) -> Iterator[Grid]:
-    periods = board.sample.facts.periods
+    periods = board.newest.facts.periods
     for number, facts in enumerate(periods if len(periods) > 1 else []):
         lines = [
             (row.model, [summary_cell(row.periods[number].get(column)) for column in panel.metrics])
@@ -110,11 +110,11 @@ def _explanations(board: Board, panel: Panel) -> list[str]:
 
 
 def _qualified(board: Board, row: Row) -> int:
-    return sum(BEST + board.sample.accuracy_metric in record.metrics for record in row.finished)
+    return sum(BEST + board.newest.accuracy_metric in record.metrics for record in row.finished)
 
 
 def mark_notes(tests: PairedTests, marks: Marks) -> list[str]:
-    board, metric = tests.board, tests.board.sample.accuracy_metric
+    board, metric = tests.board, tests.board.newest.accuracy_metric
     used = {mark for by_row in marks.values() for mark in by_row.values()}
     notes = []
     if TOP_MARK in used:

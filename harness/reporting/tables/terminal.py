@@ -31,7 +31,8 @@ def print_sections(sections: Iterable[Section]) -> None:
             console.print()
         for note in (*section.notes, *section.settings):
             for index, part in enumerate(Text(printable(note)).wrap(console, console.width - 2)):
-                console.print("  " * bool(index) + part.plain.rstrip())
+                indent = "  " if index else ""
+                console.print(indent + part.plain.rstrip())
 
 
 def _grid_lines(grid: Grid, width: int) -> list[Text]:
@@ -95,7 +96,7 @@ def _columns(grid: Grid, stacked: bool) -> list[list[Text]]:
 
 
 def _cell_lines(cells: list[Cell], stacked: bool) -> list[str]:
-    deviations = [cell.deviation and f"±{cell.deviation}" for cell in cells]
+    deviations = [f"±{cell.deviation}" if cell.deviation else "" for cell in cells]
     deviation_width = max(map(len, deviations), default=0)
     mark_width = max((len(cell.mark) for cell in cells), default=0)
     lines = []

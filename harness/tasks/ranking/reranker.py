@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from harness.kernels.top import top_k
 from harness.settings import Settings
 from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING
+from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
 EXCLUDED = -torch.inf
@@ -103,7 +104,7 @@ class Reranker(ABC):
         self.view = view
 
     @classmethod
-    def check(cls, config: Any, data: Any) -> None:
+    def check(cls, config: Any, data: TrainingData) -> None:
         """Raise `ImpossiblePairing` if it cannot run on this training data."""
         return None
 

@@ -75,11 +75,12 @@ import resource, numpy as np, pandas as pd, torch
 from harness.data.log import Log
 from harness.model import DotScorer
 from harness.tasks.ranking.evaluation import RankingEvaluator
-from harness.tasks.ranking.preparation import SETTINGS, prepare
+from harness.tasks.ranking.preparation import prepare
+from harness.tasks.ranking.settings import RankingSettings
 pairs = np.arange(120_000)
 events = pd.DataFrame({"user": (pairs % 20_000).astype(str), "item": (pairs % 50_000).astype(str)})
 events = events.assign(part=np.where(pairs < 100_000, "train", "test"), time=pairs)
-(data,) = prepare(Log("large", events), SETTINGS()).periods
+(data,) = prepare(Log("large", events), RankingSettings()).periods
 assert (len(data.test.users), data.training.n_items) == (20_000, 50_000)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 scorer = DotScorer(torch.randn(20_000, 4), torch.randn(50_000, 4))

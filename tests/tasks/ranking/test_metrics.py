@@ -9,14 +9,15 @@ from sklearn.metrics import ndcg_score, precision_score, recall_score, top_k_acc
 from harness.data.grouping import Grouping
 from harness.data.labellers import HEAD, RISING, TAIL, TRENDS
 from harness.errors import InputError
-from harness.reporting.stats.nulls import permutation_null
+from harness.reporting.stats.samples import permutation_null
 from harness.rerankers.quota import interleave
+from harness.tasks.facts import RankingFacts
 from harness.tasks.metric import Run
 from harness.tasks.ranking import list_metrics
 from harness.tasks.ranking.heldout import UNKNOWN, HeldOut
 from harness.tasks.ranking.lists import Lists
 from harness.tasks.ranking.reranker import EXCLUDED, pair_keys, top_lists
-from harness.tasks.ranking.task import find_metric
+from harness.tasks.ranking.task import RankingTask
 from harness.tasks.ranking.training_data import TrainingData
 
 
@@ -49,13 +50,14 @@ class Measured:
 
     def __init__(self, *periods):
         self.run, last = Run(periods), periods[-1]
-        self.facts = {
-            key: getattr(last, key) and getattr(last, key).describe()
+        groups = {
+            key: getattr(last, key) and getattr(last, key).without_members()
             for key in ("item_groups", "user_groups")
         }
+        self.facts = RankingFacts.model_construct(**groups)
 
     def __getitem__(self, name):
-        return find_metric(name, self.facts).measure(self.run)[0]
+        return RankingTask().find_metric(name, self.facts).measure(self.run)[0]
 
 
 def measured(*arguments, **options):
@@ -154,7 +156,7 @@ def test_the_user_gap_and_its_shuffles_agree_with_scipy():
     )
     assert metrics["user_gap_hr_20"] == pytest.approx(expected.statistic)
     null = permutation_null(
-        find_metric("user_gap_hr_20", metrics.facts), [metrics.run], metrics["user_gap_hr_20"]
+        RankingTask().find_metric("user_gap_hr_20", metrics.facts), [metrics.run], metrics["user_gap_hr_20"]
     )
     assert null.p_value == pytest.approx(expected.pvalue, abs=0.03)
     assert null.high == pytest.approx(np.quantile(expected.null_distribution, 0.975), abs=0.025)
@@ -162,7 +164,7 @@ def test_the_user_gap_and_its_shuffles_agree_with_scipy():
 
 def test_a_cut_off_past_the_lists_is_refused():
     with pytest.raises(InputError, match="1 to 100, not 101"):
-        find_metric("ndcg_101", {})
+        RankingTask().find_metric("ndcg_101", RankingFacts.model_construct())
 
 
 def test_fairness_by_hand():

@@ -41,7 +41,7 @@ def test_the_parts_divide_the_ratings(log):
     assert list(map(len, parts)) == list(data.facts.events.values()) == [720, 80, 200]
     assert sorted(event for part in parts for event in part) == sorted(log.events.itertuples(index=False))
     assert data.facts.classes == ["0.5", "1", "1.5", "2", "2.5", "3", "3.5", "4", "4.5", "5"]
-    assert json.loads(json.dumps(data.facts))["group_sizes"] == {"F": 20, "M": 20}
+    assert json.loads(data.facts.model_dump_json())["group_sizes"] == {"F": 20, "M": 20}
 
 
 def test_the_split_follows_its_seed_and_not_the_row_order(log):

@@ -7,9 +7,8 @@ import torch
 from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
 
 from harness.baselines.majority import ConstantScorer
-from harness.data.generator import generate_log
+from harness.data.generator import generate_log, plant_ratings, planted_table
 from harness.data.log import Log
-from harness.data.rating_generator import plant_ratings, planted_table
 from harness.errors import Diverged
 from harness.methods.method import find_method
 from harness.plan.trial import Trial
