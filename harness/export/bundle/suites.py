@@ -10,7 +10,8 @@ from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.data.spec import FILTERS, ReadSettings
 from harness.export.bundle.models import ModelFiles
 from harness.methods.method import FAIR, MODEL, RERANKER
-from harness.plan.writing import FILE_SETTINGS, suite_text
+from harness.plan.suites import FILE_SETTINGS
+from harness.plan.writing import suite_text
 from harness.plugins.finding import FILE_REQUEST
 from harness.plugins.hashing import digest
 from harness.plugins.sources import SourceRecord
