@@ -1,4 +1,4 @@
-"""A stacked GRU for the CPU, with a hand-written backward pass and bounded memory.
+"""A stacked GRU for many short sequences, with a hand-written backward pass and bounded memory.
 
 It takes `nn.GRU`'s weights: four a layer, with the gates in the order reset, update, candidate.
 """
@@ -13,7 +13,7 @@ from torch.autograd.function import once_differentiable
 
 from harness.kernels.linear import product
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS, GPU_BLOCK_ROWS = 2**12, 2**16
 """Sequences that run together, which bounds the memory of a block that is computed again."""
 KEPT_BYTES = 2**29
 """Activations that one call keeps for its backward pass. Blocks past this are computed again."""
@@ -39,9 +39,13 @@ class _Cell(NamedTuple):
     state: Tensor
 
 
+def block_rows(values: Tensor) -> int:
+    return BLOCK_ROWS if values.is_cpu else GPU_BLOCK_ROWS
+
+
 def run_sequences(sequences: Tensor, weights: Sequence[Tensor]) -> Tensor:
     """The top layer's last states, for `sequences` of shape steps × rows × features."""
-    blocks = [Block(part.unbind()) for part in sequences.detach().split(BLOCK_ROWS, dim=1)]
+    blocks = [Block(part.unbind()) for part in sequences.detach().split(block_rows(sequences), dim=1)]
     return _Stack.apply(blocks, torch.is_grad_enabled(), sequences, *weights)
 
 

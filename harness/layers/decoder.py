@@ -8,7 +8,7 @@ from torch import Tensor
 from harness.tasks.ranking.scorer import Pairs, Scorer
 
 GATHERED_VALUES = 2**24
-"""Where rows have to be gathered, as on a GPU, a block of pairs holds this many values a side."""
+"""Where rows have to be gathered, a block of pairs holds this many values a side."""
 
 
 class DotScorer(Scorer):
@@ -55,7 +55,7 @@ class _PairProducts(torch.autograd.Function):
         context.save_for_backward(users, items)
         context.pairs = pairs
         # torch's sampled product refuses more pairs than the score table has cells.
-        if users.is_cpu and len(pairs.items) <= len(users) * len(items):
+        if (users.is_cpu or users.is_cuda) and len(pairs.items) <= len(users) * len(items):
             return _sampled_products(users, items, pairs)
         return _gathered_products(users, items, pairs)
 

@@ -1,10 +1,9 @@
-"""The last state of a GRU over many short sequences. A CPU runs `gru_kernel`, other devices `nn.GRU`."""
+"""The last state of a GRU over many short sequences, for which `nn.GRU` is slow on a CPU and in cuDNN."""
 
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from harness.kernels import gru as gru_kernel
 
@@ -22,7 +21,7 @@ class ScalarSeries:
     def tree(self) -> tuple[list[gru_kernel.Block], Tensor]:
         """Blocks with one row for each distinct prefix, and the row of their output for each series."""
         distinct, rows = self.values.unique(dim=0, return_inverse=True)
-        return [_prefix_tree(part) for part in distinct.split(gru_kernel.BLOCK_ROWS)], rows
+        return [_prefix_tree(part) for part in distinct.split(gru_kernel.block_rows(distinct))], rows
 
 
 class LastStateGRU(nn.GRU):
@@ -31,8 +30,6 @@ class LastStateGRU(nn.GRU):
 
     def over_vectors(self, sequences: Tensor, first: nn.Linear) -> Tensor:
         """The last state for `first(sequences)`, whose shape is steps × rows × width."""
-        if not sequences.is_cpu:
-            return self._stock_in_blocks(first(sequences))
         # Two linear maps in a row are one, which saves a product for every row and step.
         w_input, w_state, b_input, *others = self.parameters()
         weights = [w_input @ first.weight, w_state, b_input + w_input @ first.bias, *others]
@@ -40,26 +37,11 @@ class LastStateGRU(nn.GRU):
 
     def over_scalars(self, series: ScalarSeries) -> Tensor:
         """The last state for each series, with each of its values repeated across the width."""
-        if not series.values.is_cpu:
-            return self._stock_in_blocks(series.values.T[..., None].expand(-1, -1, self.input_size))
         w_input, *others = self.parameters()
         blocks, rows = series.tree
         return gru_kernel.run_blocks(blocks, [w_input.sum(dim=1, keepdim=True), *others]).index_select(
             0, rows
         )
-
-    def _stock_in_blocks(self, sequences: Tensor) -> Tensor:
-        """`nn.GRU` within the kernel's memory bound. Past it, the backward pass computes blocks again."""
-        row_bytes = gru_kernel.KEPT_WIDTHS * self.num_layers * sequences[:, 0].nbytes
-        blocks = sequences.split(max(1, gru_kernel.KEPT_BYTES // row_bytes), dim=1)
-        if len(blocks) == 1:
-            return self._stock(sequences)
-        return torch.cat(
-            [checkpoint(self._stock, each, use_reentrant=False, preserve_rng_state=False) for each in blocks]
-        )
-
-    def _stock(self, sequences: Tensor) -> Tensor:
-        return self(sequences.contiguous())[1][-1]
 
 
 def _prefix_tree(series: Tensor) -> gru_kernel.Block:

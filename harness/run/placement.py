@@ -27,6 +27,8 @@ CLEAR_EXCESS = 2
 """An estimate is generous, so a node is too small only for one of over this many times its memory."""
 GPU_HEADROOM = 2
 """A fit's share of a GPU holds this many times its memory estimate, for the allocator's cache."""
+EDGES_PER_SHARER = 2_500
+"""A built-in model beats a core only with this many training edges for each other fit on its GPU."""
 UNKNOWN_CORE_MEMORY, UNKNOWN_GPU_MEMORY = 2 * GIB, 16 * GIB
 WAITING_FOR_NODES = 32
 """On a cluster this many more fits of a size wait in Ray, which is how an autoscaler sees demand."""
@@ -138,6 +140,20 @@ class MachinePlacement(Placement):
         self.machine = machine
         self.on_gpu: dict[tuple[str, str], bool] = {}
         """A model stays on one kind of device, so that its row does not mix the two."""
+        if machine.gpus and options.gpus_per_trial is None:
+            self._keep_small_data_on_cores(experiments)
+
+    def _keep_small_data_on_cores(self, experiments: Sequence[Experiment]) -> None:
+        """Fits take turns on a GPU. What an outside model gains there is unknown, so it still gets one."""
+        trained = [each for each in experiments if each.method.trains]
+        at_once = min(self.machine.workers(self.options), sum(len(each.repeats()) for each in trained))
+        sharers = math.ceil(at_once / len(self.machine.gpus))
+        for each in trained:
+            edges = each.dataset.prepared.periods[-1].training.n_edges
+            if each.method.source.is_built_in and edges < EDGES_PER_SHARER * (sharers - 1):
+                self.on_gpu[each.repeats()[0].model_on_data] = False
+        for dataset in dict.fromkeys(dataset for dataset, _ in self.on_gpu):
+            logger.info("%s is so small that the cores train it sooner than a shared GPU would.", dataset)
 
     def choose(self, ready: Iterable[Fit]) -> tuple[Fit, Request] | None:
         """While the GPUs are full, an idle core takes a model that has yet to start."""

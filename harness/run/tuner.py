@@ -193,4 +193,6 @@ class _FitCallback(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: object, trial: TuneTrial, **_: object) -> None:
         if trial.trial_id in self.fits.offered:
-            self.fits.end(trial.trial_id, Lost("Ray lost it"))
+            # Tune has just written the actor's traceback there.
+            error = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+            self.fits.end(trial.trial_id, Lost("Ray lost it", error))

@@ -9,6 +9,7 @@ import torch
 
 import harness
 import harness.model
+from harness.data.generator import generate_log
 from harness.errors import InputError
 from harness.plan.options import Options
 from harness.results.store import Store
@@ -31,11 +32,17 @@ def box(*free_gib, cores=16):
     return Machine(cores, 64 * GIB, tuple(Gpu(n, str(n), int(gib * GIB)) for n, gib in enumerate(free_gib)))
 
 
+@cache
+def large_events():
+    """Enough for 16 fits to gain from sharing a GPU."""
+    return generate_log(400, 500, 40_000).events
+
+
 class Filled:
     """As many of these models' fits as there is room for."""
 
-    def __init__(self, where, *models, seeds=40, **options):
-        given = {"dataset": small_log().events, "protocol": "paper", "in_process": False}
+    def __init__(self, where, *models, seeds=40, events=large_events, **options):
+        given = {"dataset": events(), "protocol": "paper", "in_process": False}
         plan = plan_of(model=list(models), seeds=seeds, **given, **options)
         kind = MachinePlacement if isinstance(where, Machine) else ClusterPlacement
         self.scheduler = Scheduler(plan.experiments, Store(os.devnull))
@@ -86,6 +93,14 @@ def test_cores_that_a_small_gpu_leaves_idle_take_whole_models():
     assert filled.devices == {"0": 3, "cpu": 13}
     kinds = {(fit.trials[0].method.name, bool(each.gpu)) for fit, each in filled.placement.reserved.items()}
     assert kinds == {("gcn", True), ("mf", True), ("lightgcn", True), ("gat", False)}
+
+
+def test_small_data_stays_on_the_cores_unless_a_fit_has_its_gpu_almost_to_itself():
+    small = {"events": lambda: small_log().events}
+    assert Filled(box(80), "gcn", **small).devices == {"cpu": 16}
+    assert Filled(box(80, 80), "gcn", seeds=2, **small).devices == {"0": 1, "1": 1}
+    assert Filled(box(80), "gcn", gpus_per_trial=0.5, **small).devices == {"0": 2}
+    assert Filled(box(80), sized(0.1), **small).devices == {"0": 16}, "an outside model's gain is unknown"
 
 
 def test_models_that_gain_nothing_from_a_gpu_get_none():

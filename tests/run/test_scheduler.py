@@ -63,7 +63,8 @@ def test_a_lost_fit_has_three_attempts_and_one_that_timed_out_has_one(tmp_path):
 def test_a_fit_that_runs_out_of_gpu_memory_gets_a_whole_gpu_before_it_fails(tmp_path):
     source = "class Greedy(Encoder):\n    def encode(self):\n        raise torch.OutOfMemoryError('CUDA')\n"
     machine = Machine(4, 64 * GIB, (Gpu(0, "0", 80 * GIB),))
-    driver = driver_of(tmp_path, machine, model=[f"{write_model(tmp_path, source)}:Greedy", "mf"], seeds=1)
+    models = [f"{write_model(tmp_path, source)}:Greedy", "mf"]
+    driver = driver_of(tmp_path, machine, model=models, seeds=1, dataset="demo")
     (greedy, shared), (other, _) = driver.next_fit(), driver.next_fit()
     driver.fit_ended(greedy, run_fit(greedy))
     assert shared.gpus < 0.1 and not driver.store.records()

@@ -18,13 +18,16 @@ from harness.tasks.ranking.scorer import Scorer
 from harness.tasks.ranking.training_data import SCORES_PER_BLOCK
 
 MOST_TRACKED_USERS = 25_000
+GPU_SCORES_PER_BLOCK = 4 * SCORES_PER_BLOCK
+"""Each block waits for the GPU several times, and on a shared one for every other fit's turn."""
 PROBED_USERS, PROBED_ITEMS = 8, 64
 
 
 class RankingEvaluator:
     def __init__(self, period: Period, device: torch.device, reranker: Reranker | None = None) -> None:
         self.period, self.training, self.device, self.reranker = period, period.training, device, reranker
-        self.block_size = max(1, SCORES_PER_BLOCK // self.training.n_items)
+        scores = SCORES_PER_BLOCK if torch.device(device).type == "cpu" else GPU_SCORES_PER_BLOCK
+        self.block_size = max(1, scores // self.training.n_items)
         # Different seeds, because a user and an item may have the same id.
         self.user_keys = self._keys(self.training.user_ids, period.split_seed + 2)
         self.item_keys = self._keys(self.training.item_ids, period.split_seed + 3)
@@ -150,4 +153,4 @@ class RankingEvaluator:
         return self._tensor(seeded_keys(pd.Series(ids), seed).view(np.int64))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values.astype(np.int64)).to(self.device)
+        return torch.from_numpy(values.astype(np.int64)).to(self.device, non_blocking=True)
