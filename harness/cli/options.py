@@ -47,9 +47,8 @@ def _flag(kind: type[DataOptions], flag: str, name: str) -> inspect.Parameter:
     """Its values stay text, and it is None unless given."""
     field, shown = kind.model_fields[name], kind.presentation(name)
     text, value_type = str(field.description), Any
-    if field.annotation in (bool, bool | None):
+    if field.annotation is bool:
         value_type = bool | None  # type: ignore[assignment]
-        flag = flag if field.annotation is bool else f"{flag}/--no-{flag.removeprefix('--')}"
     elif get_origin(field.annotation) in (list, dict):
         value_type, text = list[str] | None, f"{text} Repeatable."  # type: ignore[assignment]
     else:

@@ -160,8 +160,8 @@ class Options(DataOptions):
     """Score a candidate as the mean over this many seeds."""
     batch_size: Annotated[int, Option("N", SEARCH)] = Field(default=4, ge=1)
     """Candidates proposed together, and so run at once."""
-    prune: Annotated[bool | None, Option(panel=SEARCH)] = None
-    """Stop candidates early that fall behind the earlier ones."""
+    prune: Annotated[bool, Option(panel=SEARCH)] = False
+    """Stop candidates that fall behind: about half the time, for a slightly lower score."""
     search_seed: Annotated[Seed, Option("N", SEARCH)] = 0
     """The seed of the sampler that proposes candidates."""
 

@@ -50,8 +50,9 @@ def plan_search(
     # A re-ranker with nothing to tune gets the model that the plain row gets.
     on_base = not dimensions.keys() & method.reranker_keys.keys()
     objectives = [_tuned_for(prepared)]
-    prune = _prunes(method.base if on_base else method, objectives, prepared, options.prune)
-    return SearchPlan(dimensions, objectives, prune, on_base)
+    if options.prune:
+        _require_curves(objectives, prepared)
+    return SearchPlan(dimensions, objectives, options.prune and method.trains, on_base)
 
 
 def _plan_exploring(
@@ -72,8 +73,9 @@ def _plan_exploring(
     held = set() if space or any(each.is_minimised for each in objectives) else method.trade_off
     if not (dimensions := load_space(method, space, {*fixed, *held})):
         raise InputError(f"{method.name} has no setting left to search. Set fewer, or pass --space FILE.")
-    prune = _prunes(method, objectives, prepared, options.prune)
-    return SearchPlan(dimensions, objectives, prune, test_front=options.test_front)
+    if options.prune:
+        _require_curves(objectives, prepared)
+    return SearchPlan(dimensions, objectives, options.prune and method.trains, test_front=options.test_front)
 
 
 def _tuned_for(prepared: Prepared) -> Objective:
@@ -94,15 +96,10 @@ def _objective(request: str | type, prepared: Prepared) -> Objective:
     return Objective(scope or prepared.scopes[0], *find_goal(prepared.task, name, prepared.facts))
 
 
-def _prunes(judged: Method, objectives: list[Objective], prepared: Prepared, asked: bool | None) -> bool:
-    """Unless asked, only where the curves show the objectives, as those of a re-ranked model do not."""
+def _require_curves(objectives: list[Objective], prepared: Prepared) -> None:
     tracked = [prepared.scopes[0] + each.name for each in prepared.task.tracked_metrics(prepared.facts)]
     with_curves = list(dict.fromkeys([prepared.selection.metric, *tracked]))
-    has_curves = all(objective.name in with_curves for objective in objectives)
-    if asked and not has_curves:
+    if any(objective.name not in with_curves for objective in objectives):
         raise InputError(
             f"--prune compares learning curves, so each objective must be one of {', '.join(with_curves)}."
         )
-    if asked is None:
-        return judged.trains and has_curves and judged.reranker is None
-    return judged.trains and asked

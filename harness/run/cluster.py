@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -86,8 +87,8 @@ def _start(scratch: Path, machine: Machine) -> Iterator[None]:
             (for_ray := folders[-1] / "link").symlink_to(scratch)
         stack.enter_context(_network(loopback=True))
         mark = stack.enter_context(processes.watching(*folders))
-        stack.callback(ray.shutdown)
-        with without_cloud_probes(), processes.marking(mark):
+        stack.callback(_shut_down)
+        with without_cloud_probes(), processes.marking(mark), _blocking_sigterm():
             _init(
                 address="local",
                 num_cpus=machine.cores,
@@ -99,6 +100,23 @@ def _start(scratch: Path, machine: Machine) -> Iterator[None]:
                 _temp_dir=str(for_ray),
             )
         yield
+
+
+@contextmanager
+def _blocking_sigterm() -> Iterator[None]:
+    """Ray's processes inherit this. If they ended first, Ray would abort the command or stall it."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _shut_down() -> None:
+    """Ray would send each of them SIGTERM first, and wait for it in vain."""
+    kill = RayNode.kill_all_processes
+    with patch.object(RayNode, "kill_all_processes", lambda node, **_: kill(node, check_alive=False)):
+        ray.shutdown()
 
 
 @contextmanager

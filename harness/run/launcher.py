@@ -99,6 +99,7 @@ class Launcher:
 def serve(descriptor: str) -> None:
     worker = Connection(int(descriptor))
     os.set_inheritable(worker.fileno(), False)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})  # The worker has it blocked.
     if IS_LINUX:  # What a fit leaves behind then falls to this process, even from another session.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     # The libraries make many lasting objects and no garbage, and a fork then leaves their pages shared.

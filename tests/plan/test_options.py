@@ -32,8 +32,8 @@ def test_the_three_ways_give_the_same_options(tmp_path, monkeypatch, cli):
         "name": "mine",
     }
     values |= {"fairness_level": 0.1, "workers": 1, "out": str(tmp_path / "elsewhere"), "sep": ";"}
-    keywords = plan_of(dataset="demo", model="mf", settings={"epochs": "3"}, prune=False, **values).options
-    suite = {"datasets": ["demo"], "models": ["mf"], "set": {"epochs": "3"}, "prune": False, **values}
+    keywords = plan_of(dataset="demo", model="mf", settings={"epochs": "3"}, prune=True, **values).options
+    suite = {"datasets": ["demo"], "models": ["mf"], "set": {"epochs": "3"}, "prune": True, **values}
     (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite | {"out": "elsewhere"}))
     assert plan_of(tmp_path / "suite.yaml").options.model_copy(update={"suite": None}) == keywords
     plans = []
@@ -44,7 +44,7 @@ def test_the_three_ways_give_the_same_options(tmp_path, monkeypatch, cli):
         "--dataset=demo",
         "--model=mf",
         "--set=epochs=3",
-        "--no-prune",
+        "--prune",
         "--in-process",
         "--dry-run",
         *flags,

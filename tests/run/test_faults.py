@@ -51,6 +51,14 @@ def wait_until(condition, command=None):
     return result
 
 
+def signal_helpers_first(command, number):
+    """As a signal to the whole group arrives on a busy machine."""
+    command.send_signal(signal.SIGSTOP)
+    os.killpg(command.pid, number)
+    time.sleep(0.3)
+    command.send_signal(signal.SIGCONT)
+
+
 def assert_only_loopback(processes):
     listening = 0
     for process in filter(is_alive, processes):
@@ -142,9 +150,8 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         send()
         printed = command.communicate(timeout=120)[1]
         assert command.returncode == expected_code, printed
-        assert all(
-            re.match(r"\[\d+/|\d+ trials to run|.*Finished trials", line) for line in printed.splitlines()
-        )
+        expected = r"\[\d+[/:]|\d+ trials to run|.*Finished trials"
+        assert all(re.match(expected, line) for line in printed.splitlines()), printed
         assert_all_end(family)
         assert {*temporary.glob("ray/*"), *temporary.glob("harness*")} == set(others)
 
@@ -152,7 +159,7 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         command = start()
         os.kill(a_waiting_worker(command), signal.SIGKILL)
         let_finish(3, command)
-        interrupt(command, lambda: os.killpg(command.pid, stop), 128 + stop)
+        interrupt(command, lambda: signal_helpers_first(command, stop), 128 + stop)
         command = start()
         let_finish(2, command)
         interrupt(command, command.kill, -signal.SIGKILL)

@@ -65,7 +65,7 @@ def test_a_stopped_or_extended_search_equals_an_uninterrupted_one(tmp_path):
     whole, _ = search(tmp_path / "whole", trials=14)
     ran = search(tmp_path / "parts", trials=8, limit=3)[1]
     left = states(plan_of(out=tmp_path / "parts", trials=8, **SEARCH)).count("to run")
-    assert left == 9, "the defaults are a batch, and the next counts when it has ended"
+    assert left == 10, "a batch counts when it has ended"
     ran += search(tmp_path / "parts", trials=8)[1]
     assert sum(trial.stage == "search" for trial in ran) == 8
     ran += search(tmp_path / "parts", trials=10)[1]
@@ -169,9 +169,7 @@ def test_pruning_stops_weak_trials_early_and_changes_no_epoch_that_it_runs(tmp_p
         method = pruned.experiment.method.with_settings(candidate.settings)
         whole = run_trial(Trial(pruned.experiment.dataset, method, 1_000_000, stage="search")).curves
         assert 4 <= len(curves) < 40 and curves.equals(whole[: len(curves)])
-    assert {each.state for each in search(tmp_path, **SLOW_AND_FAST, prune=False)[0].record.candidates} == {
-        "complete"
-    }
+    assert {each.state for each in search(tmp_path, **SLOW_AND_FAST)[0].record.candidates} == {"complete"}
 
 
 def test_a_pruned_search_resumes_to_the_same_candidates(tmp_path):

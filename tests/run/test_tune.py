@@ -49,6 +49,7 @@ callbacks = [Collect(), CSVLoggerCallback(), TBXLoggerCallback()]
 models = ["my_model.py:Waiting", "ease"]
 harness.run(dataset="demo", model=models, seeds=1, settings=settings, callbacks=callbacks)
 changed = {name for name in {*before, *os.environ} if before.get(name) != os.environ.get(name)}
+changed -= {"RAY_CLIENT_MODE"}  # Importing Ray sets it.
 state = {
     "ours": sorted(name for name in changed if name.startswith(("RAY_", "MLFLOW_", "TUNE_", "HARNESS_"))),
     "optuna": optuna.logging.get_verbosity() == logging.INFO,

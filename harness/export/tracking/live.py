@@ -19,6 +19,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+import joblib
+
 from harness.export.tracking.client import ID_TAG, Tracking, open_tracking, tracking_uri
 from harness.export.tracking.runs import Point, legal_name, live_plan
 from harness.export.tracking.sync import PROCESS_TAG, live_id, sync, try_sync
@@ -35,8 +37,8 @@ Report = dict[str, float]
 CURVE_SECONDS = 5
 """Between two updates of the curves. A command that ends sooner starts no process."""
 POINTS_AT_ONCE = 20
-SYNC_SECONDS, SYNC_COST = 15, 0.02
-"""Finished trials are written this often, unless that takes over this share of a core."""
+SYNC_SECONDS, SYNC_COST = 15, 0.01
+"""Finished trials are written this often, unless that takes over this share of all the cores."""
 SECONDS_TO_EXIT = 5
 FINISHED = "finished"
 logger = logging.getLogger(__name__)
@@ -151,7 +153,7 @@ def follow(folder: str, suite: str) -> None:
                     print(problem, file=sys.stderr, flush=True)
                 # The first time is that of importing MLflow.
                 cost, was_working = time.process_time() - started if next_sync else 0, problem is None
-                next_sync = time.monotonic() + max(SYNC_SECONDS, cost / SYNC_COST)
+                next_sync = time.monotonic() + max(SYNC_SECONDS, cost / (SYNC_COST * joblib.cpu_count()))
         is_synced = sync(Store(folder))
     except KeyboardInterrupt:
         pass
