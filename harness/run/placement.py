@@ -27,8 +27,9 @@ CLEAR_EXCESS = 2
 """An estimate is generous, so a node is too small only for one of over this many times its memory."""
 GPU_HEADROOM = 2
 """A fit's share of a GPU holds this many times its memory estimate, for the allocator's cache."""
-EDGES_PER_SHARER = 2_500
-"""A built-in model beats a core only with this many training edges for each other fit on its GPU."""
+EDGES_PER_SHARER = {"ranking": 2_500, "rating": 25_000}
+"""A built-in model beats a core only with this many training edges for each other fit on its GPU.
+The rating models take many tiny steps an epoch, and so gain far less."""
 UNKNOWN_CORE_MEMORY, UNKNOWN_GPU_MEMORY = 2 * GIB, 16 * GIB
 WAITING_FOR_NODES = 32
 """On a cluster this many more fits of a size wait in Ray, which is how an autoscaler sees demand."""
@@ -150,7 +151,8 @@ class MachinePlacement(Placement):
         sharers = math.ceil(at_once / len(self.machine.gpus))
         for each in trained:
             edges = each.dataset.prepared.periods[-1].training.n_edges
-            if each.method.source.is_built_in and edges < EDGES_PER_SHARER * (sharers - 1):
+            needed = EDGES_PER_SHARER[each.method.task.name] * (sharers - 1)
+            if each.method.source.is_built_in and edges < needed:
                 self.on_gpu[each.repeats()[0].model_on_data] = False
         for dataset in dict.fromkeys(dataset for dataset, _ in self.on_gpu):
             logger.info("%s is so small that the cores train it sooner than a shared GPU would.", dataset)

@@ -101,6 +101,9 @@ def test_small_data_stays_on_the_cores_unless_a_fit_has_its_gpu_almost_to_itself
     assert Filled(box(80, 80), "gcn", seeds=2, **small).devices == {"0": 1, "1": 1}
     assert Filled(box(80), "gcn", gpus_per_trial=0.5, **small).devices == {"0": 2}
     assert Filled(box(80), sized(0.1), **small).devices == {"0": 16}, "an outside model's gain is unknown"
+    rated = {"events": lambda: "demo", "settings": {"titles": False}}
+    assert Filled(box(80, cores=4), "gcn", events=lambda: "demo").devices == {"0": 4}
+    assert Filled(box(80, cores=4), "sp-ad", **rated).devices == {"cpu": 4}
 
 
 def test_models_that_gain_nothing_from_a_gpu_get_none():
