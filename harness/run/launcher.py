@@ -45,6 +45,8 @@ class Order:
     """As `CUDA_VISIBLE_DEVICES` names them. The fit sees no others."""
     threads: int
     timeout: float | None
+    report_seconds: float = 0
+    """A report that comes sooner than this after the last is dropped."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def _supervise(order: Order, pieces: list[bytes], worker: Connection) -> Finishe
     sender.close()
     pieces.clear()
     try:
-        ending = _relay(child, receiver, worker, order.timeout)
+        ending = _relay(child, receiver, worker, order)
         if isinstance(ending, Finished):
             _wait_for_exit(child)
         return ending
@@ -139,8 +141,8 @@ def _supervise(order: Order, pieces: list[bytes], worker: Connection) -> Finishe
         _end_with_descendants(child)
 
 
-def _relay(child: BaseProcess, fit: Connection, worker: Connection, timeout: float | None) -> Finished | Lost:
-    deadline = time.monotonic() + (timeout or float("inf"))
+def _relay(child: BaseProcess, fit: Connection, worker: Connection, order: Order) -> Finished | Lost:
+    deadline, next_report = time.monotonic() + (order.timeout or float("inf")), 0.0
     while time.monotonic() < deadline:
         # The pipe does not tell of a death while a process that the fit has forked holds it open.
         was_alive = child.is_alive()
@@ -154,9 +156,10 @@ def _relay(child: BaseProcess, fit: Connection, worker: Connection, timeout: flo
                 return _death(child)
             if isinstance(message, Finished):
                 return message
-            paused = time.monotonic()
-            worker.send(message)
-            deadline += time.monotonic() - paused
+            if (now := time.monotonic()) >= next_report:
+                worker.send(message)
+                next_report = now + order.report_seconds
+                deadline += time.monotonic() - now  # A full pipe holds the fit up.
         elif not was_alive:
             return _death(child)
     return Lost(timed_out=True)

@@ -37,6 +37,8 @@ TUNE_ENVIRONMENT = {
     "TUNE_MAX_PENDING_TRIALS_PG": "1000000",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+REPORT_SECONDS = 2
+"""A report costs Tune some milliseconds, and without callbacks only MLflow's live curves read them."""
 logger = logging.getLogger(__name__)
 
 
@@ -108,9 +110,10 @@ class _Fits:
     def send(self, tune_id: str, actor: Any) -> None:
         fit, request = self.offered[tune_id]
         self.driver.fit_started(fit)
-        gpus, timeout = [request.gpu.id] if request.gpu else [], self.driver.plan.options.trial_timeout
+        gpus, options = [request.gpu.id] if request.gpu else [], self.driver.plan.options
         code_files = sorted({file for trial in fit.trials for file in trial.code_files})
-        order = Order(fit.libraries, code_files, gpus, request.cpus, timeout)
+        report_seconds = 0 if options.callbacks else REPORT_SECONDS
+        order = Order(fit.libraries, code_files, gpus, request.cpus, options.trial_timeout, report_seconds)
         pickled, shared = pack(fit)
         slow = slow_imports(module for trial in fit.trials for module in trial.imports)
         actor.take.remote(order, slow, pickled, [self._in_object_store(each) for each in shared])

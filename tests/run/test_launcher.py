@@ -65,9 +65,15 @@ def pieces_of(name, protocol="paper", **settings):
     return [pickled, *map(pickle.dumps, shared)]
 
 
-def launch(launcher, name, gpus=(), timeout=None, **settings):
+def launch(launcher, name, gpus=(), timeout=None, report_seconds=0, **settings):
     pieces = list(map(memoryview, pieces_of(name, **settings)))
-    return list(launcher.run(Order([], [], gpus, 1, timeout), pieces))
+    return list(launcher.run(Order([], [], gpus, 1, timeout, report_seconds), pieces))
+
+
+def test_reports_that_follow_too_soon_are_dropped_and_the_result_keeps_its_whole_curve(launcher):
+    *reports, ending = launch(launcher, "mf", report_seconds=3600, epochs=5, eval_every=1)
+    assert [report["epoch"] for report in reports] == [1] and ending.last_report["epoch"] == 5
+    assert list(pickle.loads(ending.result).parts[0].curves["epoch"]) == [1, 2, 3, 4, 5]
 
 
 def test_each_validation_is_reported_once_with_the_numbers_of_this_process(launcher):
