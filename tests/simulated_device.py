@@ -20,7 +20,6 @@ DEVICE = torch.device("privateuseone:0")
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 # For an unknown back end torch calls fused kernels, which the CPU lacks.
 RECURRENT = {
-    "gru": decompositions.gru_impl,
     "lstm": decompositions.lstm_impl,
     "gru_cell": lambda rows, state, w_input, w_state, b_input, b_state: decompositions.gru_cell_data(
         rows, state, w_input, b_input, w_state, b_state

@@ -50,9 +50,8 @@ def plan_search(
     # A re-ranker with nothing to tune gets the model that the plain row gets.
     on_base = not dimensions.keys() & method.reranker_keys.keys()
     objectives = [_tuned_for(prepared)]
-    if options.prune:
-        _require_curves(objectives, prepared)
-    return SearchPlan(dimensions, objectives, options.prune and method.trains, on_base)
+    prune = options.prune and _can_prune(method, objectives, prepared)
+    return SearchPlan(dimensions, objectives, prune, on_base)
 
 
 def _plan_exploring(
@@ -73,9 +72,8 @@ def _plan_exploring(
     held = set() if space or any(each.is_minimised for each in objectives) else method.trade_off
     if not (dimensions := load_space(method, space, {*fixed, *held})):
         raise InputError(f"{method.name} has no setting left to search. Set fewer, or pass --space FILE.")
-    if options.prune:
-        _require_curves(objectives, prepared)
-    return SearchPlan(dimensions, objectives, options.prune and method.trains, test_front=options.test_front)
+    prune = options.prune and _can_prune(method, objectives, prepared)
+    return SearchPlan(dimensions, objectives, prune, test_front=options.test_front)
 
 
 def _tuned_for(prepared: Prepared) -> Objective:
@@ -96,10 +94,12 @@ def _objective(request: str | type, prepared: Prepared) -> Objective:
     return Objective(scope or prepared.scopes[0], *find_goal(prepared.task, name, prepared.facts))
 
 
-def _require_curves(objectives: list[Objective], prepared: Prepared) -> None:
+def _can_prune(method: Method, objectives: list[Objective], prepared: Prepared) -> bool:
+    """Only a model that trains has curves. An objective that no curve shows is refused."""
     tracked = [prepared.scopes[0] + each.name for each in prepared.task.tracked_metrics(prepared.facts)]
     with_curves = list(dict.fromkeys([prepared.selection.metric, *tracked]))
     if any(objective.name not in with_curves for objective in objectives):
         raise InputError(
             f"--prune compares learning curves, so each objective must be one of {', '.join(with_curves)}."
         )
+    return method.trains

@@ -146,14 +146,14 @@ class MachinePlacement(Placement):
 
     def _keep_small_data_on_cores(self, experiments: Sequence[Experiment]) -> None:
         """Fits take turns on a GPU. What an outside model gains there is unknown, so it still gets one."""
-        trained = [each for each in experiments if each.method.trains]
-        at_once = min(self.machine.workers(self.options), sum(len(each.repeats()) for each in trained))
+        trials = [trial for each in experiments if each.method.trains for trial in each.repeats()]
+        at_once = min(self.machine.workers(self.options), len(trials))
         sharers = math.ceil(at_once / len(self.machine.gpus))
-        for each in trained:
-            edges = each.dataset.prepared.periods[-1].training.n_edges
-            needed = EDGES_PER_SHARER[each.method.task.name] * (sharers - 1)
-            if each.method.source.is_built_in and edges < needed:
-                self.on_gpu[each.repeats()[0].model_on_data] = False
+        for trial in trials:
+            edges = trial.dataset.prepared.periods[-1].training.n_edges
+            needed = EDGES_PER_SHARER[trial.method.task.name] * (sharers - 1)
+            if trial.method.source.is_built_in and edges < needed:
+                self.on_gpu[trial.model_on_data] = False
         for dataset in dict.fromkeys(dataset for dataset, _ in self.on_gpu):
             logger.info("%s is so small that the cores train it sooner than a shared GPU would.", dataset)
 

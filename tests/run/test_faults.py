@@ -150,7 +150,7 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         send()
         printed = command.communicate(timeout=120)[1]
         assert command.returncode == expected_code, printed
-        expected = r"\[\d+[/:]|\d+ trials to run|.*Finished trials"
+        expected = r"\[\d+/|\[\d+:\d\d:\d\d\] |\d+ trials to run|.*Finished trials"
         assert all(re.match(expected, line) for line in printed.splitlines()), printed
         assert_all_end(family)
         assert {*temporary.glob("ray/*"), *temporary.glob("harness*")} == set(others)

@@ -41,9 +41,9 @@ def large_events():
 class Filled:
     """As many of these models' fits as there is room for."""
 
-    def __init__(self, where, *models, seeds=40, events=large_events, **options):
-        given = {"dataset": events(), "protocol": "paper", "in_process": False}
-        plan = plan_of(model=list(models), seeds=seeds, **given, **options)
+    def __init__(self, where, *models, seeds=40, **options):
+        given = {"dataset": large_events(), "protocol": "paper", "in_process": False}
+        plan = plan_of(model=list(models), seeds=seeds, **given | options)
         kind = MachinePlacement if isinstance(where, Machine) else ClusterPlacement
         self.scheduler = Scheduler(plan.experiments, Store(os.devnull))
         self.placement = kind(plan.options, where, plan.experiments)
@@ -96,13 +96,13 @@ def test_cores_that_a_small_gpu_leaves_idle_take_whole_models():
 
 
 def test_small_data_stays_on_the_cores_unless_a_fit_has_its_gpu_almost_to_itself():
-    small = {"events": lambda: small_log().events}
+    small = {"dataset": small_log().events}
     assert Filled(box(80), "gcn", **small).devices == {"cpu": 16}
     assert Filled(box(80, 80), "gcn", seeds=2, **small).devices == {"0": 1, "1": 1}
     assert Filled(box(80), "gcn", gpus_per_trial=0.5, **small).devices == {"0": 2}
     assert Filled(box(80), sized(0.1), **small).devices == {"0": 16}, "an outside model's gain is unknown"
-    rated = {"events": lambda: "demo", "settings": {"titles": False}}
-    assert Filled(box(80, cores=4), "gcn", events=lambda: "demo").devices == {"0": 4}
+    rated = {"dataset": "demo", "settings": {"titles": False}}
+    assert Filled(box(80, cores=4), "gcn", dataset="demo").devices == {"0": 4}
     assert Filled(box(80, cores=4), "sp-ad", **rated).devices == {"cpu": 4}
 
 
