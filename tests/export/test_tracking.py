@@ -185,6 +185,12 @@ def test_an_unreachable_server_loses_nothing_and_is_caught_up(moved, tmp_path, m
 MINE = "class Mine(Model):\n    def scorer(self): return ItemScorer(torch.rand(self.view.n_items) * {})\n"
 
 
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    """In another folder's database, MLflow puts artifacts under the working folder."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture
 def shared(moved):
     """The address of an MLflow store that other folders write to, and a way to list its active runs."""
