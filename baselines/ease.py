@@ -14,8 +14,7 @@ class EASE(Model):
 
     def __init__(self, config: RidgeConfig, view: RankingView) -> None:
         super().__init__(config, view)
-        self.history = history_matrix(view)
-        self.weights = ridge_weights(config, self.history)
+        self.weights = ridge_weights(config, history_matrix(view))
 
     @classmethod
     def check(cls, config: RidgeConfig, data: TrainingData) -> None:
@@ -26,4 +25,4 @@ class EASE(Model):
         return ridge_memory(config, data.n_items) + super().memory(config, data)
 
     def scorer(self) -> Scorer:
-        return HistoryScorer(self.history, self.weights)
+        return HistoryScorer(self.view, self.weights)

@@ -25,10 +25,10 @@ class ItemKNN(Model):
 
     def __init__(self, config: ItemKNNConfig, view: RankingView) -> None:
         super().__init__(config, view)
-        self.history = history_matrix(view)
-        norms = torch.from_numpy(self.history.sum(axis=0)).clamp(min=1).sqrt()
+        history = history_matrix(view)
+        norms = torch.from_numpy(history.sum(axis=0)).clamp(min=1).sqrt()
         blocks = []
-        for rows, counts in products(self.history, self.history):
+        for rows, counts in products(history, history):
             similarity = counts.div_(torch.outer(norms[rows], norms).add_(config.shrinkage))
             similarity.diagonal(rows.start).zero_()
             blocks.append(largest_entries(similarity, config.neighbours))
@@ -43,4 +43,4 @@ class ItemKNN(Model):
         return 30 * data.n_items * config.neighbours + super().memory(config, data)
 
     def scorer(self) -> Scorer:
-        return HistoryScorer(self.history, self.weights)
+        return HistoryScorer(self.view, self.weights)

@@ -1,6 +1,5 @@
 """Popularity: the same list for everyone, which a learned model has to beat."""
 
-import torch
 from torch import Tensor
 
 from harness.model import Model, Scorer
@@ -17,9 +16,9 @@ class ItemScorer(Scorer):
 
 
 class Popularity(Model):
-    """Items by their number of training events."""
+    """Items by their number of events."""
 
     deterministic = True
 
     def scorer(self) -> Scorer:
-        return ItemScorer(torch.bincount(self.view.edges.items, minlength=self.view.n_items).float())
+        return ItemScorer(self.view.item_counts.float())

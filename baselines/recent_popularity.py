@@ -2,9 +2,10 @@
 
 import torch
 from pydantic import Field
+from torch.nn.functional import pad
 
 from harness.baselines.popularity import ItemScorer
-from harness.model import Model, Scorer, Settings
+from harness.model import Events, Model, RankingView, Scorer, Settings
 
 
 class RecentPopularityConfig(Settings):
@@ -12,6 +13,20 @@ class RecentPopularityConfig(Settings):
     """An event counts half once this share of the training events has followed it."""
     recent: int | None = Field(default=None, ge=1, le=1000)
     """In place of that decay, count the events of so many of the latest snapshots."""
+
+
+class DecayingScorer(ItemScorer):
+    """The half-life stays the number of events that it was at the end of training."""
+
+    def __init__(self, view: RankingView, half_life: float) -> None:
+        super().__init__(view.events.decayed_counts(view.n_items, half_life))
+        self.half_life = half_life * view.n_events
+
+    def observe(self, events: Events, view: RankingView) -> None:
+        earlier = pad(self.scores, (0, view.n_items - len(self.scores))) * 0.5 ** (
+            len(events) / self.half_life
+        )
+        self.scores = earlier + events.decayed_counts(view.n_items, self.half_life / view.n_events)
 
 
 class RecentPopularity(Model):
@@ -24,6 +39,6 @@ class RecentPopularity(Model):
     def scorer(self) -> Scorer:
         view = self.view
         if self.config.recent is None:
-            return ItemScorer(view.events.decayed_counts(view.n_items, self.config.half_life))
+            return DecayingScorer(view, self.config.half_life)
         is_recent = view.windows >= view.n_snapshots - self.config.recent
-        return ItemScorer(torch.bincount(view.edges.items[is_recent], minlength=view.n_items).float())
+        return ItemScorer(torch.bincount(view.events.items[is_recent], minlength=view.n_items).float())

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
@@ -11,17 +12,20 @@ from torch.nn.functional import pad
 from harness.layers.decoder import pair_products
 from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
+from harness.layers.item_item import with_new_items
 from harness.model import (
-    DotScorer,
+    Events,
     LinkLosses,
     Losses,
     Model,
     Pairs,
     RankingView,
+    Scorer,
     TrainingConfig,
     mean_losses,
     take_step,
 )
+from harness.tasks.ranking.histories import later_in_row
 from harness.tasks.ranking.training_data import TrainingData
 
 USERS_PER_PASS = 1024
@@ -46,8 +50,6 @@ class SASRecConfig(TrainingConfig):
     """Items that each next item has to outscore."""
     batch_users: int = Field(default=128, ge=1)
     """About how many users' sequences make one step."""
-    reads_validation: bool = True
-    """Under `paper`, whether the test item is predicted from the validation item too, as in its source."""
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
@@ -112,10 +114,10 @@ class SASRec(Model):
 
     @classmethod
     def memory(cls, config: SASRecConfig, data: TrainingData) -> int:
-        items_read = min(config.length * max(config.batch_users, USERS_PER_PASS), data.n_edges)
+        items_read = min(config.length * max(config.batch_users, USERS_PER_PASS), data.n_events)
         per_item = config.blocks * (30 * config.width + 10 * config.heads * config.length)
         tables = 10 * data.n_items * config.width + data.n_users * (config.width + 8 * config.length)
-        return 4 * (tables + items_read * (per_item + 16 * config.softmax_negatives)) + 150 * data.n_edges
+        return 4 * (tables + items_read * (per_item + 16 * config.softmax_negatives)) + 150 * data.n_events
 
     def read(self, items: Tensor, earlier: Tensor, later: Tensor) -> Tensor:
         """The state after each item, given how many of its own sequence come before and after it."""
@@ -153,22 +155,46 @@ class SASRec(Model):
         take_step(self.optimiser, loss)
         return {"loss": loss.detach()}
 
-    def scorer(self, then: Tensor | None = None) -> DotScorer:
-        latest = self.sequences.latest(self.config.length, then)
-        vectors = self.items.new_zeros(self.view.n_users, self.config.width)
-        for users in (latest[:, -1] >= 0).nonzero().flatten().split(USERS_PER_PASS):
-            is_item = latest[users] >= 0
-            counts = is_item.sum(dim=1)
-            _, earlier, later = _laid_end_to_end(users, counts, int(counts.sum()))
-            vectors[users] = self.read(latest[users][is_item], earlier, later)[later == 0]
-        scorer = DotScorer(vectors, self.items)
-        scorer.after = self.scorer if self.config.reads_validation else None
-        return scorer
+    def scorer(self) -> Scorer:
+        return SequenceScorer(self)
 
     @cached_property
     def optimiser(self) -> torch.optim.Optimizer:
         lr, decay = self.config.lr, self.config.weight_decay
         return torch.optim.Adam(self.parameters(), lr, betas=(0.9, 0.98), weight_decay=decay, fused=True)
+
+
+class SequenceScorer(Scorer):
+    """It reads a user's latest items when asked. Those that came after training have no vector."""
+
+    def __init__(self, model: SASRec) -> None:
+        self.model, self.view = model, model.view
+
+    def observe(self, events: Events, view: RankingView) -> None:
+        self.view = view
+
+    def block(self, users: Tensor) -> Tensor:
+        return with_new_items(self._vectors(users) @ self.model.items.T, self.view)
+
+    def pairs(self, pairs: Pairs) -> Tensor:
+        return pair_products(*self.embeddings(), pairs)
+
+    def embeddings(self) -> tuple[Tensor, Tensor]:
+        return self._vectors(torch.arange(self.view.n_users)), self.model.items
+
+    def _vectors(self, users: Tensor) -> Tensor:
+        return torch.cat([self._read(part.numpy(force=True)) for part in users.split(USERS_PER_PASS)])
+
+    def _read(self, users: np.ndarray) -> Tensor:
+        model = self.model
+        rows, items, _ = self.view.histories.of(users, latest=model.config.length)
+        rows, items = rows[items < len(model.items)], items[items < len(model.items)]
+        vectors = model.items.new_zeros(len(users), model.config.width)
+        if len(rows):
+            places = (rows, items, np.arange(len(rows)) - np.searchsorted(rows, rows), later_in_row(rows))
+            owners, read, earlier, later = (torch.from_numpy(each).to(vectors.device) for each in places)
+            vectors[owners[later == 0]] = model.read(read, earlier, later)[later == 0]
+        return vectors
 
 
 def _laid_end_to_end(users: Tensor, counts: Tensor, total: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
-from torch import Tensor
 
 from harness.layers.item_item import HistoryScorer, limit_items
 from harness.layers.ridge import RidgeConfig, ridge_memory, ridge_weights
 from harness.model import Model, RankingView, Scorer
 from harness.tasks.ranking.events import Events
+from harness.tasks.ranking.histories import later_in_row, weighted_matrix
 from harness.tasks.ranking.training_data import TrainingData
 
 
@@ -26,8 +26,17 @@ class TALEConfig(RidgeConfig):
     """In scoring, an item's weight falls by a factor of e with so many later items of the user."""
     length: int = Field(default=50, ge=1, le=1000)
     """How many of a user's latest items it reads."""
-    reads_validation: bool = True
-    """Under `paper`, whether the test item is predicted from the validation item too, as in its source."""
+
+
+class LatestItemsScorer(HistoryScorer):
+    def __init__(self, view: RankingView, weights: object, config: TALEConfig) -> None:
+        super().__init__(view, weights)
+        self.config = config
+
+    def history(self, users: np.ndarray) -> csr_array:
+        rows, items, _ = self.view.histories.of(users, latest=self.config.length)
+        weights = np.exp(-later_in_row(rows) / self.config.recency, dtype=np.float32)
+        return weighted_matrix(rows, items, weights, (len(users), self.n_solved))
 
 
 class TALE(Model):
@@ -52,7 +61,7 @@ class TALE(Model):
         return (
             ridge_memory(config, data.n_items)
             + super().memory(config, data)
-            + 60 * config.length * data.n_edges
+            + 60 * config.length * data.n_events
         )
 
     def examples(self) -> tuple[csr_array, csr_array]:
@@ -72,14 +81,8 @@ class TALE(Model):
         sources = csr_array((weights * scale[before], items[before], starts), shape)
         return sources, csr_array((scale, items, np.arange(len(items) + 1)), shape)
 
-    def scorer(self, then: Tensor | None = None) -> Scorer:
-        latest = self.view.sequences.latest(self.config.length, then).numpy(force=True)
-        users, places = np.nonzero(latest >= 0)
-        weights = np.exp((places + 1 - self.config.length) / self.config.recency, dtype=np.float32)
-        history = csr_array((weights, (users, latest[users, places])), (len(latest), self.view.n_items))
-        scorer = HistoryScorer(history, self.weights)
-        scorer.after = self.scorer if self.config.reads_validation else None
-        return scorer
+    def scorer(self) -> Scorer:
+        return LatestItemsScorer(self.view, self.weights, self.config)
 
 
 def recent_counts(events: Events, span: float) -> np.ndarray:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from harness.layers.decoder import DotScorer, distance_scorer
 from harness.settings import Settings
+from harness.tasks.ranking.events import Events
 from harness.tasks.ranking.scorer import LinkLosses, LossName, Pairs, Scorer
 from harness.tasks.ranking.view import RankingView
 
@@ -18,6 +19,7 @@ __all__ = [
     "DotScorer",
     "Encoder",
     "EncoderConfig",
+    "Events",
     "LinkLosses",
     "Model",
     "Pairs",
@@ -110,6 +112,10 @@ class Model(nn.Module, ABC):
         """A rough upper estimate of training memory in bytes, which limits how many trials run at once."""
         steps = data.n_snapshots if cls.needs_snapshots else 1
         return 4 * data.n_vertices * getattr(config, "width", 1) * (20 + 20 * steps) + 400 * data.n_edges
+
+    def built_on(self, view: Any) -> "Model":
+        """A fresh model like this one."""
+        return type(self)(self.config, view)
 
     def train_epoch(self) -> Losses:
         """Train for one epoch, and return the losses to log."""

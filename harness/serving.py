@@ -74,8 +74,8 @@ def recommend(
             with torch.enable_grad():
                 evaluator = trainer.evaluator_for(method)
             assert isinstance(evaluator, RankingEvaluator)
-            lists = evaluator.answer(scorer, evaluator.unseen(rows, with_validation=True), [FULL])[FULL]
-    return evaluator.list_table(rows, lists[:, :k])
+            lists = evaluator.answer(scorer, part := evaluator.unseen(rows), [FULL])[FULL]
+    return evaluator.list_table(part, lists[:, :k])
 
 
 def _find_record(

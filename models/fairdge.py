@@ -98,6 +98,9 @@ class FairDGE(TwoRateEncoder):
         if config.gamma3:
             self.contrast = GroupContrast(view.groups, config.contrast_negatives, config.tau)
 
+    def built_on(self, view: RankingView) -> "FairDGE":
+        return type(self)(self.config, view, *([type(self.backbone)] if hasattr(self, "backbone") else []))
+
     def id_table(self) -> nn.Parameter:
         return self.ids if self.config.backbone == OWN_BACKBONE else self.backbone.ids
 

@@ -109,7 +109,7 @@ class TrendEASE(Model):
 
     def scorer(self) -> Scorer:
         if self.blend is None:
-            return HistoryScorer(self.taste.history, self.taste.weights)
+            return HistoryScorer(self.view, self.taste.weights)
         return BlendScorer(self.taste, Timing(self.view, self.view.events, self.config), self.blend)
 
     def _rehearse(self) -> Tensor | None:

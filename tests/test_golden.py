@@ -21,11 +21,12 @@ from support import prepared, run
 FILE = Path(__file__).with_name("golden.json")
 RANKING = [name for name in BUILT_IN if find_method(name).task.gives_lists]
 RERANKED = [f"{model}+{name}" for model in ("ease", "lightgcn") for name in BUILT_IN_RERANKERS]
+PROTOCOLS = {"paper": {}, "strict": {"folds": 2}, "live": {"folds": 1, "step": 80}}
 CASES = [
-    *(f"{protocol}:{name}" for protocol in ("paper", "strict") for name in (*RANKING, "gcn+fair", *RERANKED)),
+    *(f"{protocol}:{name}" for protocol in PROTOCOLS for name in (*RANKING, "gcn+fair", *RERANKED)),
     *(f"rating:{name}" for name in BUILT_IN if name not in RANKING),
 ]
-METRICS = ("ndcg_20", "hr_100", "rnd", "demand_gap_20", "accuracy", "auroc", "eo_gap")
+METRICS = ("ndcg_20", "hr_100", "rnd", "demand_gap_20", "weighted_gap_20", "accuracy", "auroc", "eo_gap")
 
 
 def machine():
@@ -37,8 +38,7 @@ def data(protocol):
     log = generate_log(120, 160, 2400)
     if protocol == "rating":
         return prepared("rating", log)
-    folds = {"folds": 2} if protocol == "strict" else {}
-    return prepared("ranking", log, protocol=protocol, snapshots=4, labeller="slope", **folds)
+    return prepared("ranking", log, protocol=protocol, snapshots=4, labeller="slope", **PROTOCOLS[protocol])
 
 
 def numbers(case):

@@ -23,7 +23,17 @@ from harness.tasks.ranking.settings import RankingSettings, separate_reading
 from harness.tasks.ranking.timeline import Timeline
 
 PROTOCOLS = ("paper", "strict")
-PROTOCOLS_OWN = ("protocol", "folds", "period_share", "labeller", "windows")
+PROTOCOLS_OWN = (
+    "protocol",
+    "folds",
+    "period_share",
+    "period",
+    "refit",
+    "repeats",
+    "reads_validation",
+    "labeller",
+    "windows",
+)
 """Settings whose defaults follow from the protocol."""
 ENOUGH_HITS = 20
 """Where chance alone gives so many hits, a quarter as many has a probability under 1 in 10,000."""
@@ -35,7 +45,7 @@ def audit(
     lists: Any,
     *,
     protocol: str | None = None,
-    k: int = 20,
+    k: int | None = None,
     settings: Mapping[str, Any] | None = None,
     list_columns: str | None = None,
     list_encoding: str | None = None,
@@ -45,24 +55,30 @@ def audit(
     seed: int = 0,
     sampled_lists: Any = None,
 ) -> Audit:
-    """`protocol` is the split that the lists were made for, or `none` for the whole log.
+    """`protocol` is the split that the lists were made for, or `none` for the whole log. `k` is by default
+    the setting of that name.
 
     `report` is an HTML page to write. With a `name`, the lists are filed as a leaderboard row in `out`.
     """
+    reading, chosen = separate_reading(settings or {})
+    exported = exported_split(lists)
+    if "live" in (protocol, (exported | chosen).get("protocol")):
+        raise InputError(
+            "An audit judges one list for each user, and live makes one in every step. Pass lists that were "
+            "made once, with --protocol strict, paper or none."
+        )
     if protocol not in (None, *PROTOCOLS, WHOLE_LOG):
         raise unknown_name("protocol", str(protocol), [*PROTOCOLS, WHOLE_LOG])
-    if k < 1:
+    if k is not None and k < 1:
         raise InputError(f"--k must be at least 1, not {k}.")
     if not name and (out is not None or sampled_lists is not None):
         raise InputError("To file the lists as a leaderboard row, give it a label with --name.")
     if name and protocol == WHOLE_LOG:
         raise InputError("A leaderboard row needs held-out events, so pass --protocol strict or paper.")
-    reading, chosen = separate_reading(settings or {})
     log = load_log(dataset, reading)
     read = partial(read_lists, catalogue=log.events["item"], columns=list_columns, encoding=list_encoding)
     entries, notes = read(lists)
     _require_shared_users(entries, log, notes)
-    exported = exported_split(lists)
     if protocol not in (None, exported.get("protocol")):
         exported = {key: value for key, value in exported.items() if key not in PROTOCOLS_OWN}
     given = exported | chosen | ({"protocol": protocol} if protocol in PROTOCOLS else {})
@@ -72,8 +88,8 @@ def audit(
         notes.append(f"The audit is of the last period's lists, those of period {last['period'].iloc[0]}.")
 
     # Under `strict`, the last period is the same however many come before it.
-    resolved = split.resolved(log)
-    timeline = Timeline(log, resolved.model_copy(update={"folds": resolved.folds and 1}))
+    resolved, k = split.resolved(log), k or split.k
+    timeline = Timeline(log, resolved.model_copy(update={"folds": resolved.folds and 1, "refit": True}))
     result = Audit(log.name, WHOLE_LOG, log.generated, k, last["user"].nunique(), notes=notes)
     result.k = min(k, int(last.groupby("user").size().max()))
     prepared = None

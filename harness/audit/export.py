@@ -12,8 +12,10 @@ from harness.data.loading import load_log
 from harness.errors import InputError
 from harness.messages import slow_step
 from harness.tasks.ranking.heldout import PADDING, Period
-from harness.tasks.ranking.preparation import prepare
+from harness.tasks.ranking.preparation import prepare_timeline
 from harness.tasks.ranking.settings import RankingSettings, separate_reading
+from harness.tasks.ranking.split import Cut, cut_events
+from harness.tasks.ranking.timeline import Timeline
 
 
 @slow_step("Exporting the split")
@@ -28,11 +30,15 @@ def export_split(
         )
     reading, split = separate_reading({**(settings or {}), **({"protocol": protocol} if protocol else {})})
     log = load_log(dataset, reading)
-    prepared = prepare(log, RankingSettings.parse(split, "the split"))
+    parsed = RankingSettings.parse(split, "the split")
+    if parsed.protocol == "live" or not parsed.refit:
+        raise InputError(
+            "Files cannot hand a model its events step by step. --protocol strict, without refit=false, "
+            "exports the same periods."
+        )
+    timeline = Timeline(log, parsed.resolved(log))
+    prepared, cuts = prepare_timeline(timeline), cut_events(log.name, timeline.events, timeline.settings)
     about = {"dataset": log.name, "fingerprint": prepared.fingerprint, "protocol": prepared.protocol}
-    events = log.events.drop(columns=["part", "order"], errors="ignore")
-    if log.has_times and not (events["time"] % 10**9).any():
-        events["time"] //= 10**9
     files = []
     try:
         for number, period in enumerate(prepared.periods):
@@ -42,7 +48,7 @@ def export_split(
                 else folder / (f"period-{number}" if number else "validation")
             )
             own.mkdir(parents=True, exist_ok=True)
-            for name, table in _tables(period, events):
+            for name, table in _tables(period, cuts[number], timeline):
                 files.append(own / f"{name}.csv")
                 table.to_csv(files[-1], index=False, lineterminator="\n")
         files.append(folder / "split.json")
@@ -52,17 +58,19 @@ def export_split(
     return files
 
 
-def _tables(period: Period, events: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    training, order = period.training, period.training.in_time_order
+def _tables(period: Period, cut: Cut, timeline: Timeline) -> Iterator[tuple[str, pd.DataFrame]]:
+    training, events = period.training, timeline.events.drop(columns=["part", "order"], errors="ignore")
+    if timeline.times is not None and not (timeline.times % 10**9).any():
+        events["time"] //= 10**9
 
     def pairs(users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"user": training.user_ids[users], "item": training.item_ids[items]})
 
-    yield "train", pairs(training.users[order], training.items[order]).merge(events, how="left")
-    for name, part in (("valid", period.valid), ("test", period.test)):
+    yield "train", events[cut.train]
+    for name, part, mask in (("valid", period.valid, cut.valid), ("test", period.test, cut.test)):
         if part is not None:
             rows, items = part.targets.nonzero()
-            yield name, pairs(part.users[rows], items).merge(events, how="left")
+            yield name, pairs(part.users[rows], items).merge(events[mask], how="left")
     if period.test is not None and (candidates := period.test.candidates) is not None:
         rows, places = np.nonzero(candidates != PADDING)
         yield "candidates", pairs(period.test.users[rows], candidates[rows, places])

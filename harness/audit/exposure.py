@@ -10,15 +10,19 @@ from harness.data.grouping import Grouping
 
 
 def group_exposure(shown: pd.DataFrame, demand: pd.DataFrame, groups: Grouping) -> pd.DataFrame:
-    """One line a group. `shown` and `demand` have a `user` and a `group` for each place or event.
+    """One line a group. `shown` and `demand` have a `user` and a `group` for each place, in the
+    order of its list, or event.
 
     Shares are means over users, who are also the independent draws of the intervals.
     """
     codes, users = pd.factorize(pd.concat([shown["user"].astype(str), demand["user"].astype(str)]))
     showing, demanding = np.split(codes, [len(shown)])
+    discounts = 1 / np.log2(2 + pd.Series(showing).groupby(showing).cumcount().to_numpy())
     lines = []
     for name in groups.usable:
-        exposure, exposure_errors = _share(showing, (shown["group"] == name).to_numpy(), len(users))
+        is_member = (shown["group"] == name).to_numpy()
+        exposure, exposure_errors = _share(showing, is_member, len(users))
+        weighted, weighted_errors = _share(showing, is_member, len(users), discounts)
         wanted, demand_errors = _share(demanding, (demand["group"] == name).to_numpy(), len(users))
         catalogue = groups.sizes[name] / len(groups.codes)
         line: dict[str, Any] = {"group": name, "title": groups.title(name), "items": groups.sizes[name]}
@@ -28,6 +32,8 @@ def group_exposure(shown: pd.DataFrame, demand: pd.DataFrame, groups: Grouping) 
             ("exposure", exposure, exposure_errors, showing),
             ("catalogue_gap", exposure - catalogue, exposure_errors, showing),
             ("demand_gap", exposure - wanted, exposure_errors - demand_errors, codes),
+            ("weighted_exposure", weighted, weighted_errors, showing),
+            ("weighted_gap", weighted - wanted, weighted_errors - demand_errors, codes),
         ):
             margin, lowest = _margin(errors, len(np.unique(draws))), -1 if key.endswith("gap") else 0
             low, high = np.clip([value - margin, value + margin], lowest, 1).tolist()
@@ -48,12 +54,15 @@ def worst_served(
     return table[table["shortfall"] > 0].nlargest(count, "shortfall").rename_axis("item").reset_index()
 
 
-def _share(users: np.ndarray, is_member: np.ndarray, n_users: int) -> tuple[float, np.ndarray]:
+def _share(
+    users: np.ndarray, is_member: np.ndarray, n_users: int, weights: np.ndarray | None = None
+) -> tuple[float, np.ndarray]:
     """The mean of the users' shares, and each user's part in its error."""
-    totals = np.bincount(users, minlength=n_users)
+    weights = np.ones(len(users)) if weights is None else weights
+    totals = np.bincount(users, weights, n_users)
     if not (count := np.count_nonzero(totals)):
         return np.nan, np.zeros(n_users)
-    shares = np.bincount(users, is_member, n_users) / totals.clip(1)
+    shares = np.bincount(users, is_member * weights, n_users) / totals.clip(1)
     mean = shares.sum() / count
     return float(mean), np.where(totals > 0, shares - mean, 0) / count
 

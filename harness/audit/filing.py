@@ -47,6 +47,8 @@ def file_lists(
             "The lists are for the last period alone, so their rivals are the runs with --set folds=1. "
             f"To join the table of {folds} periods, give lists for each, with a column `period`."
         )
+    if not settings.refit:
+        raise InputError("Lists that were made elsewhere have no fit to keep, so remove refit=false.")
     prepared = prepare(log, settings)
     dataset = Dataset.of(log.name, prepared, reading, settings)
     if sampled is not None and SAMPLED not in prepared.scopes:

@@ -35,6 +35,12 @@ class Audit:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def weighted_gap(self) -> float | None:
+        """The share of the places, weighted by rank, that would have to change group to match demand."""
+        gaps = self.groups.get("weighted_gap")
+        return None if gaps is None or len(gaps) < 2 or gaps.isna().any() else float(gaps.abs().sum() / 2)
+
+    @property
     def protected_line(self) -> Any:
         """Its line of `groups`; None if there are too few such items."""
         lines = self.groups[self.groups["group"] == self.protected] if len(self.groups) else self.groups
@@ -68,6 +74,7 @@ def audit_tables(result: Audit) -> dict[str, pd.DataFrame]:
         shares[demand], shares["exposure"] = (
             _intervals(groups, key, "{:.1f}% [{:.1f}, {:.1f}]") for key in ("demand", "exposure")
         )
+        shares["weighted by rank"] = _intervals(groups, "weighted_exposure", "{:.1f}% [{:.1f}, {:.1f}]")
         tables[f"Shares of the catalogue, of {demand} and of the top {result.k}, with 95% intervals{cut}"] = (
             shares
         )
@@ -75,15 +82,17 @@ def audit_tables(result: Audit) -> dict[str, pd.DataFrame]:
             f"minus {key}": _intervals(groups, f"{key}_gap", "{:+.1f} [{:+.1f}, {:+.1f}]")
             for key in REFERENCES
         }
-        tables["Exposure gaps in points (negative: starved)"] = pd.DataFrame(
+        gaps["weighted, minus demand"] = _intervals(groups, "weighted_gap", "{:+.1f} [{:+.1f}, {:+.1f}]")
+        overall = "" if result.weighted_gap is None else f"; the weighted gap is {result.weighted_gap:.1%}"
+        tables[f"Exposure gaps in points (negative: starved){overall}"] = pd.DataFrame(
             {"group": groups["title"], **gaps}
         )
     if len(result.worst_served):
         worst = result.worst_served.rename(columns=lambda name: name.replace("_", " ")).round(1)
         tables[f"The {result.protected_line['title']} items that are served worst"] = worst
     if result.metrics:
-        cutoff = next(k for k in (20, 15, 10, 5, 1) if f"full/hr_{k}" in result.metrics)
-        fairness = ("rhr", "rnd") if result.protocol == "paper" else ("demand_gap_20",)
+        cutoff = next(k for k in (result.k, 20, 15, 10, 5, 1) if f"full/hr_{k}" in result.metrics)
+        fairness = ("rhr", "rnd") if result.protocol == "paper" else (f"weighted_gap_{cutoff}",)
         names = [f"full/{name}" for name in (f"hr_{cutoff}", f"ndcg_{cutoff}", f"prec_{cutoff}", *fairness)]
         shown = {name: [f"{result.metrics[name]:.4f}"] for name in names if name in result.metrics}
         tables[f"On the held-out events of {result.evaluated_users:,} users"] = pd.DataFrame(shown)

@@ -13,7 +13,7 @@ from harness.errors import InputError
 from harness.reporting.stats.samples import permutation_null
 from harness.tasks.metric import Run, measure
 from harness.tasks.ranking.group_metrics import RelativeHitRate
-from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING, HeldOut
+from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING
 from harness.tasks.ranking.lists import Lists
 from harness.tasks.ranking.preparation import PreparedRanking
 from harness.tasks.ranking.split import whole_log
@@ -24,8 +24,8 @@ WORST_COUNT = 10
 
 
 def inspect_whole_log(result: Audit, entries: pd.DataFrame, timeline: Timeline) -> None:
-    cut = whole_log(timeline.events, timeline.settings.period_share)
-    training = timeline.period(cut).training
+    cut = whole_log(timeline.events, timeline.settings)
+    training = timeline.training(cut)
     timeline.groups.require_protected(training.item_groups, training.user_groups)
     shown = entries[entries.groupby("user").cumcount() < result.k]
     _check_catalogue(result, shown, timeline, training)
@@ -41,7 +41,9 @@ def inspect_whole_log(result: Audit, entries: pd.DataFrame, timeline: Timeline) 
     elif timeline.groups.given_items is None and not (demand["group"] == line["group"]).any():
         word = groups.word(line["group"])
         result.summary += f" Their demand cannot be foreseen: one period earlier, no {word} item drew any."
-        result.groups[[name for name in result.groups if name.startswith("demand")]] = np.nan
+        result.groups[[name for name in result.groups if name.startswith(("demand", "weighted_gap"))]] = (
+            np.nan
+        )
     else:
         result.summary = f"{result.summary[:-1]} and are expected to get {line['demand']:.0%} of the demand."
         return
@@ -73,7 +75,7 @@ def inspect_period(
         result.notes.append(f"{placed.seen:,} listed items were already seen by their user, and are skipped.")
 
     rows = placed.listed if len(placed.listed) else np.arange(len(test.users))
-    part = HeldOut(test.users[rows], test.targets[rows], test.masked[rows], None)
+    part = test.taking(rows)
     user_ids, item_ids = training.user_ids[part.users], np.append(training.item_ids, ["", ""])
     if len(placed.listed):
         lists = Lists(placed.lists[rows], training, part)
@@ -170,7 +172,7 @@ def _add_metrics(result: Audit, lists: Lists, depth: int, prepared: PreparedRank
     # rHR and rND skip the cut-offs that a list does not reach.
     metrics = [
         each
-        for each in prepared.task.standard_metrics(prepared.facts)
+        for each in prepared.task.standard_metrics(prepared.facts.model_copy(update={"k": result.k}))
         if each.depth <= depth or isinstance(each, RelativeHitRate)
     ]
     run = Run([lists])

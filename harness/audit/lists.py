@@ -95,12 +95,13 @@ def _read_columns(
 
 def exported_split(source: Any) -> dict[str, Any]:
     """The split settings that `--keep-outputs` stored in a lists file; empty for any other file."""
+    attrs = {}
     if isinstance(source, pd.DataFrame):
-        return source.attrs.get("split", {})
-    path = Path(source).expanduser()
-    if format_suffix(path) != ".parquet" or not path.is_file():
-        return {}
-    return json.loads((pq.read_schema(path).metadata or {}).get(b"PANDAS_ATTRS", b"{}")).get("split", {})
+        attrs = source.attrs
+    elif format_suffix(path := Path(source).expanduser()) == ".parquet" and path.is_file():
+        attrs = json.loads((pq.read_schema(path).metadata or {}).get(b"PANDAS_ATTRS", b"{}"))
+    # Formats 1 and 2 dropped the repeats without saying so.
+    return {"repeats": "drop"} | attrs["split"] if "split" in attrs else {}
 
 
 def _require_one_system(lists: pd.DataFrame, unused: pd.DataFrame, place: str | None, users: Cells) -> None:

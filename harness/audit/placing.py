@@ -24,7 +24,7 @@ class Placed:
 def place(entries: pd.DataFrame, period: Period, sampled: bool = False) -> Placed:
     """An item that the user has seen is skipped, as for a model. An unknown one keeps its place."""
     training, test = period.training, period.test
-    assert test is not None
+    assert test is not None and test.masked is not None
     rows = pd.Index(training.user_ids[test.users]).get_indexer(entries["user"])
     tested, rows = entries[rows >= 0], rows[rows >= 0]
     items = pd.Index(training.item_ids).get_indexer(tested["item"])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, run_checks
+from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, log_for, run_checks
 from harness.methods.method import find_method
 from harness.plan.trial import Trial
 from harness.results.record import answer_name
@@ -35,7 +35,7 @@ class Subject:
 def check_metric(request: str | type, source: Any) -> pd.DataFrame:
     examples = {metric.name: metric.task for task in TASKS.values() for metric in task.example_metrics()}
     task = TASKS[METRICS.find(request).loaded.task if is_own_metric(request) else examples[str(request)]]
-    dataset = dataset_for(task, source)
+    dataset = dataset_for(task, log_for(source))
     prepared = dataset.prepared
     metric, own = find_metric(task, request, prepared.facts)
     answers = run_trial(Trial(dataset, find_method(task.reference_model), stage="search")).answers

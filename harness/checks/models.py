@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, run_checks
+from harness.checks.leaks import changed_lists
+from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, log_for, run_checks
+from harness.data.log import Log
 from harness.methods.loading import load_classes
 from harness.methods.method import Method, find_method
 from harness.model import Model
@@ -29,6 +31,7 @@ MOST_USERS = 200
 class Subject:
     method: Method
     dataset: Dataset
+    log: Log
 
     @property
     def period(self) -> Any:
@@ -37,9 +40,9 @@ class Subject:
 
 def check_model(request: str | type, settings: Mapping[str, Any] | None, source: Any) -> pd.DataFrame:
     method = find_method(request, settings)
-    dataset = dataset_for(method.task, source, method.needs_features)
+    dataset = dataset_for(method.task, log := log_for(source), method.needs_features)
     with restoring_process(defaults=True), load_classes(method.sources) as classes:
-        return run_checks(CHECKS, Subject(classes.bind(method), dataset))
+        return run_checks(CHECKS, Subject(classes.bind(method), dataset, log))
 
 
 def runs(subject: Subject) -> None:
@@ -172,6 +175,16 @@ def odd_graph(like: TrainingData) -> TrainingData:
     )
 
 
+def has_no_leak(subject: Subject) -> None:
+    _require_lists(subject)
+    changed, compared = changed_lists(subject.method, subject.log, subject.dataset.features)
+    if changed:
+        raise CheckFailed(
+            f"{changed} of {compared} lists changed when only later events did. Read the events from the "
+            "view or from observe() alone, and keep no state in the class or module."
+        )
+
+
 def space_is_valid(subject: Subject) -> None:
     if not load_space(subject.method):
         raise NotApplicable("there is nothing to tune")
@@ -189,6 +202,7 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
     "blocks and pairs agree": _blocks_agree,
     "+fair has an effect": _fair_has_effect,
     "empty snapshots, isolated vertices and 30 vertices": _survives_odd_graphs,
+    "later events change no list under live": has_no_leak,
     "the search space fits the config": space_is_valid,
 }
 

@@ -42,10 +42,13 @@ def run_checks(checks: Mapping[str, Callable[[Subject], None]], subject: Subject
     return pd.DataFrame(lines, columns=["check", "outcome", "explanation"])
 
 
-def dataset_for(task: Task, source: Any, needs_features: bool = False) -> Dataset:
+def log_for(source: Any) -> Log:
     """A small generated log, unless the user names a data set."""
-    log = _small_log() if source is None else load_log(source)
-    settings = task.settings_type(**task.small_settings if source is None else {})
+    return _small_log() if source is None else load_log(source)
+
+
+def dataset_for(task: Task, log: Log, needs_features: bool = False) -> Dataset:
+    settings = task.settings_type(**task.small_settings if log is _small_log() else {})
     features = task.read_features(log, settings) if needs_features else None
     return Dataset(log.name, task.prepare(log, settings), features=features)
 

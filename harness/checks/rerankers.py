@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harness.checks.models import Subject, runs, space_is_valid
-from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, run_checks
+from harness.checks.models import Subject, has_no_leak, runs, space_is_valid
+from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, log_for, run_checks
 from harness.methods.method import Method, find_method
 from harness.plan.spaces import load_space
 from harness.plan.trial import Trial
@@ -20,7 +20,8 @@ BASE_MODEL = "itemknn"
 
 def check_reranker(request: str | type, settings: Mapping[str, Any] | None, source: Any) -> pd.DataFrame:
     method = find_method(BASE_MODEL, settings, reranker=request)
-    return run_checks(CHECKS, Subject(method, dataset_for(method.task, source, method.needs_features)))
+    dataset = dataset_for(method.task, log := log_for(source), method.needs_features)
+    return run_checks(CHECKS, Subject(method, dataset, log))
 
 
 def _seed_repeats(subject: Subject) -> None:
@@ -58,6 +59,7 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
     "a seed repeats": _seed_repeats,
     "changes the model's lists": _changes_lists,
     "a period without protected items or expected demand": _survives_without_protected,
+    "later events change no list under live": has_no_leak,
     "the search space fits the config": _own_space_is_valid,
 }
 

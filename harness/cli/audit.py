@@ -32,7 +32,7 @@ def audit(
             help="The split that the lists were made for; none for the whole log.",
         ),
     ] = None,
-    k: Annotated[int, Option("--k", help="The places of each list that count as exposure.")] = 20,
+    k: Annotated[int | None, Option("--k", help="The places of each list that count; 20 by default.")] = None,
     max_shortfall: Annotated[
         float | None,
         Option(
@@ -87,7 +87,9 @@ def audit(
         sampled_lists=sampled_lists,
     )
     if as_json:
-        print(json.dumps(vars(result), indent=2, default=frame_records))
+        print(
+            json.dumps(vars(result) | {"weighted_gap": result.weighted_gap}, indent=2, default=frame_records)
+        )
     else:
         _print(result)
     if report:

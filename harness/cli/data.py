@@ -15,7 +15,7 @@ from harness.plan.options import DataOptions
 from harness.settings import without_none
 
 Source = Annotated[str, typer.Argument(metavar="NAME|PATH", help="A named data set, a file or a folder.")]
-Protocol = Annotated[str | None, typer.Option(metavar="paper|strict", help="How the data is split.")]
+Protocol = Annotated[str | None, typer.Option(metavar="paper|strict|live", help="How the data is split.")]
 
 
 def show(
@@ -35,7 +35,14 @@ def show(
     ranking = RankingSettings.parse(split, "the split")
 
     log = load_log(source, reading)
-    facts = {"name": log.name, **describe_log(log), "split": None, "not_split_because": None}
+    counted = log.with_repeats() if ranking.keeps_repeats(log) else log
+    facts = {
+        "name": log.name,
+        **describe_log(counted),
+        "repeats": log.n_repeats,
+        "split": None,
+        "not_split_because": None,
+    }
     try:
         facts["split"] = describe_split(log, ranking)
     except InputError as error:
@@ -88,6 +95,8 @@ def _print_counts(console: Console, facts: dict[str, Any]) -> None:
         console.print(
             f"One vertex set: sources are users and targets items. Self-loops: {facts['self_loops']:,}"
         )
+    if facts["repeats"]:
+        console.print(f"Repeats, whose pair came earlier: {facts['repeats']:,}")
     console.print(f"Rows read: {facts['rows']:,}")
     console.print(printable(f"Rows dropped: {_listing(facts['dropped'])}"))
     if facts["rated"]:
@@ -99,10 +108,11 @@ def _print_counts(console: Console, facts: dict[str, Any]) -> None:
 
 def _print_split(console: Console, split: dict[str, Any]) -> None:
     kind = "Ready-made split" if split["ready_made"] else "Split"
-    console.print(f"\n{kind}, {split['protocol']} protocol", style="bold")
+    console.print(f"\n{kind}, {split['title']}", style="bold")
     if split["split_note"]:
         console.print(split["split_note"])
     console.print(f"Events: {_listing(split['events'])}")
+    console.print(split["scored_note"])
     console.print(f"Left out for an unseen user or item: {_listing(split['left_out_unseen'])}")
     console.print(f"Users evaluated: {split['evaluated_users']:,}")
     console.print(f"Users not evaluated: {_listing(split['users_not_evaluated'])}")
@@ -122,11 +132,12 @@ def _print_split(console: Console, split: dict[str, Any]) -> None:
             [
                 str(number),
                 each["first_time"][:10],
+                each["last_time"][:10],
                 *(f"{each[key]:,}" for key in ("training_events", "test_events", "evaluated_users")),
             ]
             for number, each in enumerate(periods, 1)
         ]
-        _print_table(console, rows, ["Test period", "From", "Training events", "Test events", "Users"])
+        _print_table(console, rows, ["Test period", "From", "To", "Training events", "Test events", "Users"])
     if not split["trends"]:
         return
     console.print(f"\nItem degree trends as in FairDGE's Table 1, threshold {split['theta']}", style="bold")

@@ -92,10 +92,17 @@ class Grouping(GroupNames):
         return (protected, reference) if reference.sum() >= MIN_GROUP_SIZE else None
 
 
+def all_names(groupings: Sequence[GroupNames]) -> GroupNames:
+    """The first one's names, and then those that only the others have."""
+    words = {name: each.word(name) for each in groupings for name in each.names}
+    first = groupings[0].without_members()
+    return replace(first, names=tuple(words), words=tuple(words.values()) if first.words else ())
+
+
 def metric_labels(names: Sequence[str]) -> list[str]:
     """The names as distinct words that can stand in a metric's name."""
     # `demand_gap_20` must not also mean the gap of a group called demand.
-    labels, taken = [], {"demand"}
+    labels, taken = [], {"demand", "weighted"}
     for name in names:
         label = re.sub(r"[^\w-]+", "_", name)[:LONGEST_LABEL]
         while label.casefold() in taken:

@@ -18,6 +18,7 @@ TRENDS = GroupNames(
     reference="SfH",
 )
 TAIL, RISING, HEAD = range(3)
+AGES = GroupNames(side="item", names=("old", "new"), protected="new")
 RECENT_FROM = (4, 5)
 """Events count as recent from the time of the event at this fraction."""
 FEWEST_EVENTS, LEAST_LIFT, FALSE_DISCOVERY_RATE = 3, 1.5, 0.1
@@ -40,6 +41,11 @@ class History:
     def counts(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Each item's events, or those that a mask chooses."""
         return np.bincount(self.items[chosen], minlength=len(self.item_ids))
+
+    @property
+    def is_recent(self) -> np.ndarray:
+        """A mask of the last fifth of the events."""
+        return self.times >= self.times[len(self.times) * RECENT_FROM[0] // RECENT_FROM[1]]
 
     def degree_series(self) -> np.ndarray:
         return degree_series(self.items, self.windows, len(self.item_ids), self.n_windows)
@@ -67,13 +73,20 @@ class Trend(Labeller):
     """Rising items have more recent events than chance explains."""
 
     def label(self, history: History) -> Grouping:
-        is_recent = history.times >= history.times[len(history.times) * RECENT_FROM[0] // RECENT_FROM[1]]
+        is_recent = history.is_recent
         rate, events, recent = is_recent.mean(), history.counts(), history.counts(is_recent)
         head = head_items(events - recent, self.settings.head_ratio, history.tie_keys)
         tested = ~head & (events >= FEWEST_EVENTS)
         rising = tested & (recent >= LEAST_LIFT * rate * events)
         rising[tested] &= _benjamini_hochberg(bdtrc(recent[tested] - 1, events[tested], rate))
         return trend_groups(head, rising)
+
+
+class New(Labeller):
+    """New items have no event before the recent ones."""
+
+    def label(self, history: History) -> Grouping:
+        return AGES.with_members((history.counts(~history.is_recent) == 0).astype(np.int64))
 
 
 class Slope(Labeller):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.data.generator import demo_log
-from harness.data.log import SELF_LOOP, Log
+from harness.data.log import HELD_OUT_AGAIN, REPEATED, SELF_LOOP, Log
 from harness.data.named.downloads import cached_log, data_folder, fetch
 from harness.data.named.sets import DEMO, NAMED_SETS, NamedSet
 from harness.data.names import END_NAMES, normalise_name
@@ -117,8 +117,8 @@ def _load_named(named: NamedSet, given: ReadSettings) -> Log:
     path, has_window = next(iter(files.values())), named.defaults.window != (None, None)
     # The k-core is taken after the cache, so trying another k reads nothing again.
     uncut = settings.model_copy(update={"k_core": None})
-    read = partial(_read, named.name, files, uncut)
-    log = keep_core(cached_log(path, uncut, read) if has_window else read(), settings.k_core)
+    read = partial(_read_rows, named.name, files, uncut)
+    log = _filter(cached_log(path, uncut, read) if has_window else read(), settings)
     if named.rows and log.rows != named.rows:
         note(f"{path} has {log.rows:,} rows, but the publisher's {named.name} has {named.rows:,}.")
     # FairDGE states its date windows but no other filter. The other sets are published whole.
@@ -148,13 +148,20 @@ def _temporal_frame(data: Any) -> pd.DataFrame:
 
 
 def _read(name: str, sources: Mapping[str, Path | pd.DataFrame], settings: ReadSettings) -> Log:
+    return _filter(_read_rows(name, sources, settings), settings)
+
+
+def _read_rows(name: str, sources: Mapping[str, Path | pd.DataFrame], settings: ReadSettings) -> Log:
     filters = (*settings.window, settings.min_rating)
     if "train" in sources and (filters != (None, None, None) or (settings.k_core or 1) > 1):
         raise InputError(
             f"{name} is a ready-made split, which is used as given. Remove start, end, min_rating and k_core."
         )
-    log = settle_vertices(read_log(name, sources, settings), settings.vertices)
-    return keep_core(drop_repeats(log), settings.k_core)
+    return read_log(name, sources, settings)
+
+
+def _filter(log: Log, settings: ReadSettings) -> Log:
+    return keep_core(set_repeats_aside(settle_vertices(log, settings.vertices)), settings.k_core)
 
 
 def settle_vertices(log: Log, vertices: str | None) -> Log:
@@ -167,7 +174,7 @@ def settle_vertices(log: Log, vertices: str | None) -> Log:
     return replace(_keep(log, rows, {SELF_LOOP: len(users) - len(rows)}), shared_vertices=True)
 
 
-def drop_repeats(log: Log) -> Log:
+def set_repeats_aside(log: Log) -> Log:
     """Each pair's earliest event, in an order that does not depend on the order of the rows.
 
     Of events at the same time, the one with the lowest rating stays. Of a ready-made split's parts, the
@@ -182,12 +189,18 @@ def drop_repeats(log: Log) -> Log:
     first = order[is_new]
     first = first[np.lexsort([keys[name].to_numpy()[first] for name in ("time", "part") if name in keys])]
     held_out = int((_changes(parts[order]) & ~is_new).sum())
-    repeats = len(events) - len(first) - held_out
-    return _keep(log, first, {"repeated pair": repeats, "held-out pair also in an earlier part": held_out})
+    kept = _keep(log, first, {REPEATED: len(events) - len(first) - held_out, HELD_OUT_AGAIN: held_out})
+    # A row with the pair and the time of another is a duplicate, and no event.
+    moment = next(name for name in ("time", "order", "part") if name in keys)
+    is_later = _changes(keys[moment].to_numpy()[order])
+    if not log.has_times:
+        is_later |= _changes(parts[order])
+    repeats = order[is_later & ~is_new]
+    return replace(kept, repeats=log.taking(repeats) if len(repeats) else None)
 
 
 def keep_core(log: Log, k: int | None) -> Log:
-    """The largest part of the log in which every vertex has `k` events or more."""
+    """The largest part of the log in which every vertex is in `k` pairs or more."""
     if k is None or k == 1:
         return log
     ends, ids = pd.factorize(pd.concat([log.events["user"], log.events["item"]]))
@@ -195,7 +208,12 @@ def keep_core(log: Log, k: int | None) -> Log:
     ends[1] += 0 if log.shared_vertices else len(ids)
     while not (strong := (np.bincount(ends.ravel())[ends] >= k).all(axis=0)).all():
         rows, ends = rows[strong], ends[:, strong]
-    return _keep(log, rows, {f"outside the {k}-core": len(log.events) - len(rows)})
+    core = _keep(log, rows, {f"outside the {k}-core": len(log.events) - len(rows)})
+    if log.repeats is None:
+        return core
+    inside, again = (pd.MultiIndex.from_frame(each.events[["user", "item"]]) for each in (core, log.repeats))
+    repeats = np.flatnonzero(again.isin(inside))
+    return replace(core, repeats=log.repeats.taking(repeats) if len(repeats) else None)
 
 
 def _changes(values: np.ndarray) -> np.ndarray:
@@ -205,4 +223,4 @@ def _changes(values: np.ndarray) -> np.ndarray:
 
 def _keep(log: Log, rows: np.ndarray, reasons: dict[str, int]) -> Log:
     dropped = Counter(log.dropped) + Counter(reasons)
-    return replace(log, events=log.events.take(rows).reset_index(drop=True), dropped=dict(dropped))
+    return replace(log.taking(rows), dropped=dict(dropped))

@@ -2,19 +2,20 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-SELF_LOOP = "self-loop"
+SELF_LOOP, REPEATED = "self-loop", "repeated pair"
+HELD_OUT_AGAIN = "held-out pair also in an earlier part"
 
 
 @dataclass(frozen=True)
 class Log:
-    """Events with one row for each user-item pair, and an account of the rows that were dropped."""
+    """Each user-item pair's first event, and an account of the other rows."""
 
     name: str
     events: pd.DataFrame
@@ -38,6 +39,36 @@ class Log:
     columns: dict[str, str] = field(default_factory=dict)
     """The source's column for each role."""
     columns_left: Sequence[str] = ()
+    row_numbers: np.ndarray | None = None
+    """Where each event stands in the source, unless `events` is in that order."""
+    repeats: "Log | None" = None
+    """The events whose pair came earlier, without exact duplicates. They count as dropped."""
+
+    @property
+    def n_repeats(self) -> int:
+        return len(self.repeats.events) if self.repeats else 0
+
+    @property
+    def source_order(self) -> np.ndarray:
+        return np.arange(len(self.events)) if self.row_numbers is None else self.row_numbers
+
+    def with_repeats(self) -> "Log":
+        """The log in which the repeats are events too, and follow the others."""
+        if self.repeats is None:
+            return self
+        dropped = {key: count for key, count in self.dropped.items() if key not in (REPEATED, HELD_OUT_AGAIN)}
+        duplicates = sum(self.dropped.values()) - sum(dropped.values()) - self.n_repeats
+        return replace(
+            self,
+            events=pd.concat([self.events, self.repeats.events], ignore_index=True),
+            row_numbers=np.concatenate([self.source_order, self.repeats.source_order]),
+            dropped=dropped | ({"duplicate, or repeat of a dropped pair": duplicates} if duplicates else {}),
+            repeats=None,
+        )
+
+    def taking(self, rows: np.ndarray) -> "Log":
+        events = self.events.take(rows).reset_index(drop=True)
+        return replace(self, events=events, row_numbers=self.source_order[rows])
 
     @property
     def rows(self) -> int:

@@ -3,6 +3,13 @@
 import numpy as np
 
 
+def cut_windows(times: np.ndarray, count: int, rule: str | None) -> np.ndarray:
+    """Each event's window, for events that are in time order."""
+    if rule == "equal-length":
+        return equal_length_windows(times, count)
+    return equal_count_windows(len(times), count)
+
+
 def equal_length_windows(times: np.ndarray, count: int) -> np.ndarray:
     """Each event's window. An event on a boundary falls on the later side."""
     first, span = int(times.min()), int(times.max()) - int(times.min())

@@ -48,7 +48,7 @@ class ReadSettings(Settings):
     min_rating: float | None = None
     """Keep events rated at least this."""
     k_core: int | None = Field(default=None, ge=1)
-    """Keep the largest subgraph in which every user and item has this many events."""
+    """Keep the largest subgraph in which every user and item is in this many distinct pairs."""
     vertices: Literal["shared", "separate"] | None = None
     """Whether users and items are one set of vertices. By default they are where the columns are named like
     `source` and `target`, and their ids overlap."""

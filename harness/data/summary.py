@@ -18,10 +18,11 @@ def describe_log(log: Log) -> dict[str, Any]:
     """Plain values, ready for JSON. `published` holds the paper's counts where the data set is its own."""
     events = log.events
     published = PUBLISHED_COUNTS.get(log.published_as or "")
-    graph = _graph(events["user"].nunique(), events["item"].nunique(), len(events))
+    pairs = len(events) - int(events.duplicated(["user", "item"]).sum())
+    graph = _graph(events["user"].nunique(), events["item"].nunique(), pairs) | {"interactions": len(events)}
     if log.shared_vertices:
         vertices = pd.concat([events["user"], events["item"]]).nunique()
-        graph |= {"vertices": vertices, "density": len(events) / (vertices * (vertices - 1))}
+        graph |= {"vertices": vertices, "density": pairs / (vertices * (vertices - 1))}
     return {
         "generated": log.generated,
         "files": list(log.files),

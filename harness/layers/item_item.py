@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, issparse
 from torch import Tensor
+from torch.nn.functional import pad
 
 from harness.errors import ImpossiblePairing
 from harness.kernels.top import top_k
@@ -20,14 +21,29 @@ MAX_ITEMS = 1_000_000
 
 
 class HistoryScorer(Scorer):
-    """An item's score is the sum of its weights from the items in the user's history."""
+    """An item's score is the sum of its weights from the items in the user's history.
 
-    def __init__(self, history: csr_array, weights: Any) -> None:
-        self.history, self.weights = history, weights
+    Items that came after the weights were solved have none.
+    """
+
+    def __init__(self, view: RankingView, weights: Any) -> None:
+        self.view, self.weights, self.n_solved = view, weights, view.n_items
+
+    def observe(self, events: Events, view: RankingView) -> None:
+        self.view = view
+
+    def history(self, users: np.ndarray) -> csr_array:
+        return self.view.histories.matrix(users, self.n_solved)
 
     def block(self, users: Tensor) -> Tensor:
-        scores = self.history[users.numpy(force=True)] @ self.weights
-        return torch.from_numpy(scores.toarray() if issparse(scores) else scores).to(users.device)
+        product = self.history(users.numpy(force=True)) @ self.weights
+        scores = torch.from_numpy(product.toarray() if issparse(product) else product)
+        return with_new_items(scores, self.view).to(users.device)
+
+
+def with_new_items(scores: Tensor, view: RankingView) -> Tensor:
+    """Zeros for the items that the view has past the last column."""
+    return pad(scores, (0, view.n_items - scores.shape[1])) if view.n_items > scores.shape[1] else scores
 
 
 def history_matrix(view: RankingView) -> csr_array:

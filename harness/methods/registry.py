@@ -24,6 +24,7 @@ BUILT_IN = {
     "random": "harness.baselines.random:Random",
     "popularity": "harness.baselines.popularity:Popularity",
     "recent-popularity": "harness.baselines.recent_popularity:RecentPopularity",
+    "recency": "harness.baselines.recency:Recency",
     "itemknn": "harness.baselines.itemknn:ItemKNN",
     "ease": "harness.baselines.ease:EASE",
     "mf": "harness.baselines.mf:MatrixFactorisation",

@@ -133,7 +133,7 @@ class Options(DataOptions):
     """A named data set, a file or a folder."""
     model: Annotated[list[ModelEntry], Option("NAME|FILE.py:Class", suite_key="models")] = []
     """A model, to which you can add +fair, +calibrate, +mmr, +quota or +FILE.py:Class."""
-    protocol: Annotated[Literal["paper", "strict"], Option("paper|strict")] = "strict"
+    protocol: Annotated[Literal["paper", "strict", "live"], Option("paper|strict|live")] = "strict"
     """How the data is split and ranked."""
     seeds: Annotated[int | list[Seed], Option("N")] = 5
     """Repeats of each model."""

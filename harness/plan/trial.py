@@ -97,6 +97,10 @@ class Trial:
         """Of the trained model, which all the re-rankers share."""
         return digest([self.base.key, period])
 
+    def weights_key(self, period: int) -> str:
+        """Of the fit whose trained model ranks this period."""
+        return self.fit_key(period if self.dataset.prepared.refits else 0)
+
     def source_records(self, out: Path) -> dict[str, SourceRecord]:
         return {role: each.record(out) for role, each in self.sources.items() if not each.is_built_in}
 

@@ -192,6 +192,7 @@ def describe_row(row: Row) -> dict[str, Any]:
         "runs": len(row.finished),
         "failed": len(row.failed),
         "evaluated_users": row.first.facts.evaluated_users,
+        "scored_share": row.first.facts.scored_share,
         "generated": row.first.facts.generated,
         "repeat": row.first.repeat,
         "search_trials": row.search_trials,

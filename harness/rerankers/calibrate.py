@@ -26,8 +26,8 @@ ABSENT = -1e6
 class CalibrateConfig(Settings):
     strength: float = Field(default=1.0, ge=0, le=1)
     """How far the target moves from the model's own shares to the expected demand."""
-    depth: int = Field(default=20, ge=1, le=100)
-    """The places whose shares are calibrated."""
+    depth: int | None = Field(default=None, ge=1, le=100)
+    """The places whose shares are calibrated; by default the data's `k`."""
 
 
 class Calibrate(Reranker):
@@ -43,6 +43,10 @@ class Calibrate(Reranker):
     @classmethod
     def check(cls, config: CalibrateConfig, data: TrainingData) -> None:
         data.require_item_groups()
+
+    @property
+    def depth(self) -> int:
+        return self.config.depth or self.view.k
 
     def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:
         view = self.view
@@ -65,7 +69,7 @@ class Calibrate(Reranker):
         adjusted = offsets.gather(1, candidates.look_up(self.view.groups)).add_(candidates.scores)
         lists = replace(candidates, scores=adjusted).top()
         # The offsets choose what is on the page. Within it the model's order is the most accurate.
-        page = lists[:, : self.config.depth]
+        page = lists[:, : self.depth]
         page[:] = page.gather(1, candidates.scores_of(page).argsort(dim=1, descending=True, stable=True))
         return lists
 
@@ -73,12 +77,12 @@ class Calibrate(Reranker):
         view = self.view
         users = view.events.users[view.events.ages < RECENT_SHARE] if view.n_snapshots else view.edges.users
         return some_users(
-            users, min(MOST_USERS, 1 + MOST_VALUES // (len(view.item_groups.names) * self.config.depth))
+            users, min(MOST_USERS, 1 + MOST_VALUES // (len(view.item_groups.names) * self.depth))
         )
 
     def _best_of_groups(self, candidates: Candidates, members: tuple[Tensor, ...]) -> Tensor:
         """Users by groups by places: the only scores that can reach the top, in deviations."""
-        scores, depth = candidates.scores, self.config.depth
+        scores, depth = candidates.scores, self.depth
         best = scores.new_full((len(scores), len(members), depth), -torch.inf)
         for group, items in enumerate(members):
             count = min(depth, len(items))
@@ -87,7 +91,7 @@ class Calibrate(Reranker):
         return (best + self._dither(candidates)[:, :, None]).float().nan_to_num(ABSENT, neginf=ABSENT)
 
     def _dither(self, candidates: Candidates) -> Tensor:
-        user_keys = candidates.tie_keys[0][:, None]
+        user_keys = candidates.tie_keys.users[:, None]
         groups = torch.arange(1, len(self.view.item_groups.names) + 1, device=user_keys.device)
         return (pair_keys(user_keys, groups) * (DITHER / 2**31)).to(candidates.scores.dtype)
 

@@ -10,7 +10,18 @@ DETERMINISTIC_IN_FORMAT_1 = ("popularity", "recent-popularity", "itemknn", "ease
 
 
 def migrated(record: dict[str, Any]) -> dict[str, Any]:
-    return _from_format_1(record) if record["format_version"] == 1 else record
+    if record["format_version"] < 2:
+        record = _from_format_1(record)
+    return _from_format_2(record) if record["format_version"] < 3 else record
+
+
+def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
+    if old["protocol"] != "strict":
+        return old
+    return old | {
+        "data_settings": old["data_settings"] | {"repeats": "drop"},
+        "changed_data_settings": [*old.get("changed_data_settings", []), "repeats"],
+    }
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from harness.tasks.facts import Facts
 from harness.tasks.layout import Layout
 from harness.tasks.registry import TASKS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CPU, DEVICE_SEPARATOR = "cpu", " and "
 
 
@@ -28,6 +28,8 @@ class RunInfo(BaseModel):
     epochs_run: int = 0
     selected_epoch: int | None = None
     """None for a model that does not train, and when no epoch qualified."""
+    refitted: bool = False
+    """Whether a user's model that does not train was built again to see later events."""
     outputs: list[str] = []
     side_files: SideFiles = {}
     started_at: float = 0.0

@@ -40,7 +40,7 @@ def assemble(trial: Trial, parts: Mapping[int, PeriodResult], out: Path) -> Resu
         return result
     add_test(result, prepared, answers)
     record.metrics |= _swings(result.curves, [prepared.accuracy_metric, prepared.fairness_metric])
-    record.weights, result.outputs = trial.fit_key(trial.periods[-1]), parts[trial.periods[-1]].outputs
+    record.weights, result.outputs = trial.weights_key(trial.periods[-1]), parts[trial.periods[-1]].outputs
     record.outputs = list(result.outputs)
     if "lists" in result.outputs:
         # Parquet keeps this, so that an audit of the file uses the split that the lists were made for.
@@ -61,7 +61,7 @@ def _merged(parts: Mapping[int, PeriodResult], periods: int) -> RunInfo:
             merged.environment["gpu_problem"] = problem
     if devices := dict.fromkeys(device for info in infos for device in info.devices):
         merged.environment["device"] = DEVICE_SEPARATOR.join(devices)
-    merged.outputs = []
+    merged.outputs, merged.refitted = [], any(info.refitted for info in infos)
     merged.started_at = min(info.started_at for info in infos)
     merged.finished_at = max(info.finished_at for info in infos)
     merged.peak_memory = max(info.peak_memory for info in infos)

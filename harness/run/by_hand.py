@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,7 @@ from harness.results.scores import score
 from harness.run.training import evaluating
 from harness.settings import Settings
 from harness.tasks.base import VALID, Prepared, ViewOptions
+from harness.tasks.ranking.training_data import Features
 from harness.tasks.registry import TASKS
 
 
@@ -31,11 +33,14 @@ class Split:
 
     def view(self, device: torch.device | str = "cpu") -> Any:
         """What a model is built from, with the side tables if there are any."""
-        task, features = self._prepared.task, None
+        task, training = self._prepared.task, self._prepared.periods[0].training
+        return task.make_view(training, ViewOptions(features=self._features), torch.device(device))
+
+    @cached_property
+    def _features(self) -> Features | None:
         with suppress(ImpossiblePairing):
-            features = task.read_features(self._log, self._settings)
-        training = self._prepared.periods[0].training
-        return task.make_view(training, ViewOptions(features=features), torch.device(device))
+            return self._prepared.task.read_features(self._log, self._settings)
+        return None
 
     def validate(self, model: Model, reranker: Any = None) -> pd.Series:
         """Every standard metric on validation, for a model and any re-ranker that were built from a view."""
@@ -45,7 +50,7 @@ class Split:
                 f"This split is for the {prepared.task.name} task. Pass task={model.task!r} to load_split."
             )
         period = prepared.periods[0]
-        evaluator = prepared.task.make_evaluator(period, device, reranker)
+        evaluator = prepared.task.make_evaluator(period, device, reranker, self._features)
         with evaluating(model, device) as scorer:
             answers = evaluator.answer(scorer, period.valid, prepared.scopes)
         model.train(was_training)

@@ -32,7 +32,7 @@ class Driver:
         if (choice := self.placement.choose(self.scheduler.ready())) is None:
             return None
         fit, request = self.scheduler.start(choice[0]), choice[1]
-        if fit.trials[0].method.trains and (file := self.store.weights_file(fit.key)).exists():
+        if fit.trials[0].method.trains and (file := self.store.weights_file(fit.weights_key)).exists():
             fit = replace(fit, weights=file.read_bytes())
         self.placement.reserve(fit, request)
         self.progress.waiting[fit] = request
@@ -67,7 +67,7 @@ class Driver:
 
     def _keep(self, fit: Fit, outcome: FitResult) -> None:
         if outcome.weights and _are_weights_needed(fit):
-            with self.store.replacing(self.store.weights_file(fit.key)) as draft:
+            with self.store.replacing(self.store.weights_file(fit.weights_key)) as draft:
                 draft.write_bytes(outcome.weights)
         results = self.scheduler.end_fit(fit, outcome.parts)
         for trial, part in zip(fit.trials, outcome.parts, strict=True):

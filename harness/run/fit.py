@@ -20,6 +20,7 @@ from harness.plugins.libraries import users_traceback
 from harness.plugins.process_state import restoring_process
 from harness.results.environment import MemoryMeter, environment
 from harness.results.record import CPU, PeriodResult, RunInfo, answer_name
+from harness.run.rebuilding import Rebuilding
 from harness.run.trainer import Trainer, Weights
 from harness.run.training import Report, Reporter
 from harness.tasks.base import TEST, VALID
@@ -37,11 +38,15 @@ class Fit:
     epochs: int | None = None
     """Chosen on validation, for a later period."""
     weights: bytes | None = None
-    """Of this very fit, if it has been trained before."""
+    """Those under `weights_key`, if they have been trained before."""
 
     @property
     def key(self) -> str:
         return self.trials[0].fit_key(self.period)
+
+    @property
+    def weights_key(self) -> str:
+        return self.trials[0].weights_key(self.period)
 
     @property
     def libraries(self) -> list[str]:
@@ -115,11 +120,15 @@ def crashed(fit: Fit, cause: str, log: str = "") -> FitResult:
 def _restore(trainer: Trainer, fit: Fit, info: RunInfo) -> bool:
     """Take up the stored weights, with their curve and what they cost, if they still hold."""
     stored = Weights.from_bytes(fit.weights) if fit.weights and trainer.method.trains else None
-    if stored is None or stored.notes["epochs"] != fit.epochs:
+    is_own = fit.weights_key == fit.key
+    if stored is None or (is_own and stored.notes["epochs"] != fit.epochs):
         return False
     trained = RunInfo.model_validate(stored.notes["info"])
     if not (fit.trials[0].finds_unchanged(trained.side_files) and trainer.restore(stored)):
         return False
+    if not is_own:  # The validation fit has the curve and the cost.
+        info.side_files = trained.side_files
+        return True
     trainer.history.curve = stored.notes["curve"]
     vars(info).update(vars(trained), started_at=info.started_at)
     return True
@@ -165,6 +174,8 @@ def _answer(trainer: Trainer, trial: Trial, number: int, classes: LoadedClasses,
                         answers = evaluator.answer(scorer, events, prepared.scopes)
                         for scope, answer in answers.items():
                             part.answers[answer_name(number, name, prefix + scope)] = answer
+                if isinstance(scorer, Rebuilding) and not method.source.is_built_in:
+                    part.info.refitted = scorer.has_refitted
                 if keeps_outputs and not prefix:
                     part.outputs = evaluator.outputs(scorer, answers)
     part.info.outputs = list(part.outputs)

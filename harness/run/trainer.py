@@ -15,6 +15,7 @@ from torch import Tensor
 
 from harness.methods.method import Method
 from harness.plan.trial import Trial
+from harness.run.rebuilding import observing_scorer
 from harness.run.training import History, Reporter, Validator, seeded, train, train_and_select
 from harness.tasks.base import BEST, Evaluator, Period, ViewOptions
 from harness.tasks.metric import Metric
@@ -87,7 +88,7 @@ class Trainer:
         identical = repeat == "identical"
         self.seed = 0 if identical else seed
         self.view_options = ViewOptions(method.fair_settings, seed if identical else None, features)
-        self.evaluator = method.task.make_evaluator(period, device)
+        self.evaluator = method.task.make_evaluator(period, device, features=features)
         self.states: dict[str, State] = {"": {}}
         """The weights to report, by the prefix of their metrics. Empty for a model that does not train."""
 
@@ -134,14 +135,14 @@ class Trainer:
         if self.states[prefix]:
             self.model.load_state_dict(self.states[prefix])
         with seeded((self.seed + 2**31) % 2**32, deterministic), torch.no_grad():
-            yield self.model.eval().scorer()
+            yield observing_scorer(self.model.eval())
 
     def evaluator_for(self, method: Method) -> Evaluator:
         """With the method's re-ranker, which gets a view of its own."""
         if method.reranker is None:
             return self.evaluator
         reranker = method.build_reranker(self._view(ViewOptions(features=self.view_options.features)))
-        return method.task.make_evaluator(self.period, self.device, reranker)
+        return method.task.make_evaluator(self.period, self.device, reranker, self.view_options.features)
 
     def _build(self) -> None:
         self.model = self.method.build(self._view(self.view_options)).to(self.device)

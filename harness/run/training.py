@@ -16,6 +16,7 @@ import torch
 from harness.errors import Diverged
 from harness.model import Encoder, EncoderConfig, Losses, Model
 from harness.plan.pruning import Pruning
+from harness.run.rebuilding import observing_scorer
 from harness.tasks.base import Evaluator, Prepared, split_scope
 from harness.tasks.metric import Metric, Run, measure
 
@@ -68,7 +69,7 @@ def evaluating(model: Model, device: torch.device) -> Iterator[Any]:
     """The model's scorer. Random numbers drawn here leave training's stream as it was."""
     model.eval()
     with torch.no_grad(), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        yield model.scorer()
+        yield observing_scorer(model)
 
 
 class Validator:

@@ -104,6 +104,8 @@ class Prepared(Generic[PreparedFacts, PreparedPeriod]):
     """The kinds of answer, as prefixes of their metrics. Choices are made on the first."""
     reports_final_epoch: bool = False
     """Whether metrics are the last epoch's, with the selected epoch's under `best/`."""
+    refits: bool = True
+    """False if every period has the first one's training data, and so takes its trained model."""
 
     @property
     def tested(self) -> list[PreparedPeriod]:
@@ -216,7 +218,11 @@ class Task(ABC, Generic[TaskSettings, TaskFacts, TaskPeriod]):
 
     @abstractmethod
     def make_evaluator(
-        self, period: TaskPeriod, device: torch.device, reranker: Reranker | None = None
+        self,
+        period: TaskPeriod,
+        device: torch.device,
+        reranker: Reranker | None = None,
+        features: Features | None = None,
     ) -> Evaluator: ...
 
     @abstractmethod

@@ -1,9 +1,14 @@
 """What a reader of results should know about a split. Every result stores these."""
 
+from datetime import datetime
+
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from harness.data.grouping import GroupNames
 from harness.settings import Values
+
+PAGE = 20
+"""The places of a list that people see, unless `k` says otherwise."""
 
 
 class _Stated(BaseModel):
@@ -23,6 +28,14 @@ class PeriodFacts(_Stated):
     group_sizes: dict[str, int]
     first_time: str = ""
     last_time: str = ""
+    steps: int = 1
+
+    @property
+    def dates(self) -> str:
+        """Of its first and last event, with the time of day if they are close."""
+        first, last = map(datetime.fromisoformat, (self.first_time, self.last_time))
+        pattern = "%Y-%m-%d" if (last - first).days >= 2 else "%Y-%m-%d %H:%M"
+        return f"{first:{pattern}} to {last:{pattern}}"
 
 
 class Facts(_Stated):
@@ -44,6 +57,20 @@ class Facts(_Stated):
     measured_groups: list[str] = []
     user_groups: GroupNames | None = None
     measured_user_groups: list[str] = []
+    k: int = PAGE
+
+    @property
+    def unscored(self) -> dict[str, int]:
+        """The test events that no metric of a list covers, by reason."""
+        return {}
+
+    @property
+    def test_events(self) -> int:
+        return self.events["test"]
+
+    @property
+    def scored_share(self) -> float:
+        return 1 - sum(self.unscored.values()) / self.test_events
 
 
 class RankingFacts(Facts):
@@ -64,6 +91,19 @@ class RankingFacts(Facts):
     users_without_group: int = 0
     users_short_of_negatives: int = 0
     fewest_negatives: int | None = None
+    keeps_repeats: bool = False
+    left_out_test: dict[str, int] | None = None
+    """Test events by reason: `repeats` that are dropped, `new items` and `new users`. Format 3 has it."""
+
+    @property
+    def unscored(self) -> dict[str, int]:
+        reasons = self.left_out_test or {"new users or items": self.left_out_unseen["test"]}
+        return {reason: count for reason, count in reasons.items() if count}
+
+    @property
+    def test_events(self) -> int:
+        """With the repeats that are dropped."""
+        return self.events["test"] + self.unscored.get("repeats", 0)
 
 
 class RatingFacts(Facts):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any, get_args, get_type_hints
 
 import numpy as np
@@ -40,7 +40,9 @@ def unflatten(kind: Any, arrays: Mapping[str, np.ndarray], name: str = "") -> An
         return tuple(value) if isinstance(value, list) else value
     hints = get_type_hints(kind)
     values = {each.name: unflatten(hints[each.name], arrays, f"{name}.{each.name}") for each in fields(kind)}
-    return kind(**values)  # type: ignore[operator]
+    # A field that is newer than the arrays keeps its default.
+    absent = {each.name for each in fields(kind) if values[each.name] is None and each.default is not MISSING}
+    return kind(**{key: value for key, value in values.items() if key not in absent})  # type: ignore[operator]
 
 
 def array_hash(arrays: Mapping[str, np.ndarray]) -> str:

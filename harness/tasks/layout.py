@@ -84,6 +84,16 @@ class Layout(ABC, Generic[LayoutFacts]):
     def method(self) -> list[str]:
         """Sentences on how the numbers came about."""
 
+    def scored_note(self) -> str:
+        facts = self.facts
+        if not facts.unscored:
+            return f"Scored: all {facts.test_events:,} test events."
+        rest = ", ".join(
+            f"{reason} {_percent(count / facts.test_events)}" for reason, count in facts.unscored.items()
+        )
+        scored = _percent(facts.scored_share)
+        return f"Scored: {scored} of the {facts.test_events:,} test events. The rest: {rest}."
+
     def _evaluated(self) -> str:
         evaluated = f"{self.facts.evaluated_users:,} users evaluated"
         if left_out := self.facts.users_not_evaluated:
@@ -96,6 +106,15 @@ class Layout(ABC, Generic[LayoutFacts]):
             f"There are {events['train']:,} training, {events['valid']:,} validation and {events['test']:,} "
             f"test events (split seed {self.settings['split_seed']})."
         )
+
+
+def _percent(share: float) -> str:
+    """Of a share that is neither none nor all, and so must not look it."""
+    if 0.01 <= share <= 0.99:
+        return f"{share:.0%}"
+    if 0.001 <= share <= 0.999:
+        return f"{share:.1%}"
+    return "under 0.1%" if share < 0.001 else "over 99.9%"
 
 
 def counted(reasons: dict[str, int]) -> str:

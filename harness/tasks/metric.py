@@ -25,18 +25,22 @@ class Run:
     def users(self) -> pd.Index:
         """Those evaluated in any period."""
         ids = pd.Index(np.concatenate([period.user_ids for period in self.periods]), dtype=object)
-        return ids if len(self.periods) == 1 else ids.unique().sort_values()
+        return ids if len(self.periods) == 1 and ids.is_unique else ids.unique().sort_values()
 
     @cached_property
     def rows(self) -> list[np.ndarray]:
-        """Where each period's users stand in `users`."""
-        if len(self.periods) == 1:
+        """For each period, where the user of each answer stands in `users`."""
+        if self.has_one_answer_a_user:
             return [np.arange(self.size)]
         return [self.users.get_indexer(period.user_ids) for period in self.periods]
 
     @property
+    def has_one_answer_a_user(self) -> bool:
+        return len(self.periods) == 1 and len(self.periods[0].user_ids) == self.size
+
+    @property
     def size(self) -> int:
-        return len(self.periods[0].user_ids if len(self.periods) == 1 else self.users)
+        return len(self.users)
 
     @cached_property
     def user_groups(self) -> Grouping | None:
@@ -80,7 +84,7 @@ class Metric:
         return self.name
 
     def per_user(self, answers: Any) -> np.ndarray:
-        """One value for each user. NaN leaves a user out of the mean."""
+        """One value for each row of the answers. NaN leaves it out of the mean."""
         raise NotImplementedError
 
     def statistic(self, answers: Any, weights: np.ndarray) -> float:
@@ -96,13 +100,14 @@ class Metric:
         return type(self).per_user is not Metric.per_user
 
     def by_user(self, run: Run) -> np.ndarray:
-        """Each user's mean over the periods in which they have a value."""
+        """Each user's mean over their answers in a period, and then over the periods."""
         values = np.full((len(run.periods), run.size), np.nan)
         for line, rows, period in zip(values, run.rows, run.periods, strict=True):
             found = np.asarray(self.per_user(period), dtype=float)
             if found.shape != rows.shape:
                 raise ValueError(f"per_user() must return one value a user, {rows.shape}, not {found.shape}")
-            line[rows] = found
+            known = ~np.isnan(found)
+            line[:] = share(*(np.bincount(rows[known], each, run.size) for each in (found[known], None)))
         return mean_of_known(values)
 
     def resampled(self, run: Run, weights: np.ndarray) -> np.ndarray:
@@ -121,6 +126,21 @@ class Metric:
         values = self.by_user(run)
         known = values[~np.isnan(values)]
         return float(known.mean()) if len(known) else np.nan, values
+
+
+class MeanOverAnswers(Metric):
+    """The mean of `per_user` over a period's answers, and then over the periods."""
+
+    @property
+    def is_per_user(self) -> bool:
+        return False
+
+    def statistics(self, answers: Any, weights: np.ndarray) -> np.ndarray:
+        values = self.per_user(answers)
+        return share(weights @ np.nan_to_num(values), weights @ ~np.isnan(values))
+
+    def measure(self, run: Run) -> tuple[float, np.ndarray | None]:
+        return super().measure(run)[0], self.by_user(run) if run.has_one_answer_a_user else None
 
 
 class Stored(Metric):

@@ -8,7 +8,7 @@ BASELINES = [name for name, target in BUILT_IN.items() if target.startswith("har
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in BASELINES if name not in {"random", "popularity", "majority"}]
+    "name", [name for name in BASELINES if name not in {"random", "popularity", "recency", "majority"}]
 )
 def test_a_space_holds_the_defaults_and_the_trade_off_weights(name):
     assert (FOLDER / f"{name}.yaml").exists()

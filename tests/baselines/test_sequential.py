@@ -44,8 +44,8 @@ def test_order_matters(name):
 @pytest.mark.parametrize("name", QUICK)
 def test_the_validation_item_is_read_for_the_test_alone(name):
     settings = QUICK[name] | ({"recency": 0.5, "floor": 0} if name == "tale" else {})
-    data = ranking_data(make_log(forks()), snapshots=2)
-    reading, blind = (run(name, data, reads_validation=each, **settings).record for each in (True, False))
+    splits = (ranking_data(make_log(forks()), snapshots=2, reads_validation=each) for each in (True, False))
+    reading, blind = (run(name, data, **settings).record for data in splits)
     assert reading.validation == blind.validation and reading.validation["full/hr_1"] < 0.5
     assert reading.metrics["full/hr_1"] > 0.9 and blind.metrics["full/hr_1"] < 0.3
 

@@ -97,7 +97,7 @@ def test_quota_and_fair_serve_the_named_group_and_need_one(shop, cli):
     board = harness.leaderboard(work.store.folder).set_index("model")
     assert not board["failed"].any() and {"full/demand_demand_", "full/gap_20_ünder_1"} <= set(board)
     assert board.loc["gcn+fair+quota", "full/exposure_20_big_co"] == pytest.approx(7 / 20)
-    assert "Gap@20 Big & Co" in cli("leaderboard", "--out", work.store.folder)
+    assert "Weighted gap@20 Big & Co" in cli("leaderboard", "--out", work.store.folder)
 
 
 def test_an_edited_groups_file_makes_another_table_and_a_moved_one_does_not(shop):

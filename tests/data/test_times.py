@@ -149,7 +149,7 @@ def test_the_last_of_three_close_events_is_held_out_in_any_row_order(tmp_path, f
     path = tmp_path / "log.csv"
     for rows in itertools.permutations([("C", 3), ("A", 1), ("B", 2)]):
         path.write_text("user,item,time\n" + "".join(f"u,{item},{form.format(n)}\n" for item, n in rows))
-        events = order_events(load_log(path), 0)
+        events = (log := load_log(path)).events.iloc[order_events(log, RankingSettings())]
         (cut,) = cut_events("log", events, RankingSettings(protocol="paper"))
         assert [events["item"][part].tolist() for part in (cut.train, cut.valid, cut.test)] == [
             ["A"],

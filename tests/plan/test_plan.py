@@ -109,7 +109,7 @@ def test_a_model_flag_picks_the_suites_variants():
         ({"settings": {"epochs": "many"}}, "epochs='many'"),
         ({"settings": {"lr": "nan"}}, "finite"),
         ({"settings": {"snapshots": 1_000_000}}, "less than or equal to 1000"),
-        ({"protocol": "loose"}, "'paper' or 'strict'"),
+        ({"protocol": "loose"}, "'paper', 'strict' or 'live'"),
         ({"seeds": 0}, "1 to 1000 repeats"),
         ({"suite": "tabel3"}, "Did you mean 'table3'"),
     ],

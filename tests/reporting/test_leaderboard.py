@@ -42,7 +42,7 @@ def test_protocols_get_tables_of_their_own(real, results, cli):
     )
     assert "(no test event)" in strict
     assert line_of(rating, "Model")[1:8] == ["Accuracy↑", "AUROC↑", "EO", "gap↓", "EO", "gap", "swing↓"]
-    assert "Demand gap@20↓ Gap@20 rising" in flat(strict) and "rND" not in strict
+    assert "Weighted gap@20↓ Weighted gap@20 rising" in flat(strict) and "rND" not in strict
     assert "Best epoch" in rating and "Repeats: seeds" in rating
 
 

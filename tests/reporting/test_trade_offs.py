@@ -12,12 +12,12 @@ from harness.results.rows import read_rows
 from support import run_here
 
 STRENGTHS = [0, 0.5, 1]
-ACCURACY, GAP = "full/ndcg_20", "full/demand_gap_20"
+ACCURACY, GAP = "full/ndcg_20", "full/weighted_gap_20"
 SUITE = {
     "name": "curves",
     "datasets": ["demo"],
     "set": {"folds": 1},
-    "fairness_level": 0.15,
+    "fairness_level": 0.25,
     "models": [
         "popularity",
         {"model": "ease", "vary": {"ridge": [100, 200]}},
@@ -49,7 +49,7 @@ def test_each_varied_trade_off_setting_is_one_drawn_curve(curves):
         assert drawn[curve.name] == [
             [row.metrics[GAP].mean, row.metrics[ACCURACY].mean] for row in curve.rows
         ]
-    assert found.level == 0.15
+    assert found.level == 0.25
 
 
 def test_the_setting_is_chosen_on_validation_whatever_the_test_says(curves):
@@ -69,20 +69,20 @@ def test_the_table_is_in_the_leaderboard_the_report_and_python(curves):
     def shown(*flags):
         return CliRunner().invoke(app, ["leaderboard", "--out", str(curves.folder), *flags]).stdout
 
-    assert "at most 0.15" in shown() and "at most 0.12" in shown("--fairness-level", "0.12")
+    assert "at most 0.25" in shown() and "at most 0.22" in shown("--fairness-level", "0.22")
     entries = {
-        each["method"]: each for each in json.loads(shown("--fairness-level", "0.12", "--format", "json"))
+        each["method"]: each for each in json.loads(shown("--fairness-level", "0.22", "--format", "json"))
     }
     assert entries["popularity"]["model"] is None
-    assert entries["itemknn+calibrate by strength"][f"valid/{GAP}"] <= 0.12
-    assert harness.leaderboard(curves.folder, fairness_level=0.12)["method"].tolist() == list(entries)
+    assert entries["itemknn+calibrate by strength"][f"valid/{GAP}"] <= 0.22
+    assert harness.leaderboard(curves.folder, fairness_level=0.22)["method"].tolist() == list(entries)
     page = harness.write_report(curves.folder).read_text()
-    assert "Trade-off curves" in page and "at most 0.15" in page
+    assert "Trade-off curves" in page and "at most 0.25" in page
     with pytest.raises(harness.InputError, match="0 or more"):
         harness.leaderboard(curves.folder, fairness_level=float("nan"))
     for ignored in ({"against": "best"}, {"by_period": True}, {"metric": "hr_5"}):
         with pytest.raises(harness.InputError, match="`fairness_level`"):
-            harness.leaderboard(curves.folder, fairness_level=0.12, **ignored)
+            harness.leaderboard(curves.folder, fairness_level=0.22, **ignored)
 
 
 def test_a_searchs_whole_front_is_tested_and_drawn(tmp_path):

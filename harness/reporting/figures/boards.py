@@ -112,7 +112,8 @@ def seed_spread(store: Store, board: Board) -> Drawing | None:
 
 
 def sampled_against_full(board: Board) -> Drawing | None:
-    metrics = ("sampled/ndcg_20", "full/ndcg_20")
+    k = board.layout.facts.k
+    metrics = (f"sampled/ndcg_{k}", f"full/ndcg_{k}")
     rows = board.having(*metrics)
     if len(rows) < 2:
         return None
@@ -129,7 +130,7 @@ def sampled_against_full(board: Board) -> Drawing | None:
     axes.set_yticks(left, [f"{name}   {value:.4f}" for name, value in zip(names, sampled, strict=True)])
     again = [""] * len(rows) if is_narrow() else [f"   {name}" for name in names]
     other.set_yticks(right, [f"{value:.4f}{name}" for name, value in zip(again, full, strict=True)])
-    axes.set_xticks([0, 1], ["Sampled\nNDCG@20", "Full\nNDCG@20"])
+    axes.set_xticks([0, 1], [f"Sampled\nNDCG@{k}", f"Full\nNDCG@{k}"])
     for each in (axes, other):
         each.set(ylim=(len(rows) + 0.5, 0.5), frame_on=False)
         each.tick_params(length=0)

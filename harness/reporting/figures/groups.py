@@ -13,13 +13,15 @@ Series = list[tuple[str, str, str]]
 
 def item_groups(board: Board) -> Drawing | None:
     rows, groups = board.having(board.newest.accuracy_metric), board.layout.facts.item_groups
-    if groups is None or len(rows) < 2 or not (exposures := group_series(board, "exposure_20")):
+    fairness, k = board.newest.fairness_metric or "", board.layout.facts.k
+    family = "weighted_exposure" if "weighted" in fairness else "exposure"
+    if groups is None or len(rows) < 2 or not (exposures := group_series(board, f"{family}_{k}")):
         return None
     figure, (hits, exposure) = row_panels([row.model for row in rows], 2, 0.11 * max(3, len(exposures)))
-    bars(hits, rows, group_series(board, "hr_20"))
+    bars(hits, rows, group_series(board, f"hr_{k}"))
     bars(exposure, rows, exposures)
     sizes, demands = board.newest.facts.group_sizes, group_series(board, "demand")
-    by_demand = bool(demands) and board.newest.fairness_metric == f"{board.scope}demand_gap_20"
+    by_demand = bool(demands) and "_gap_" in fairness
     for group, colour in _colours(groups, board.newest.facts.measured_groups).items():
         share, demand = (
             sizes.get(group, 0) / sum(sizes.values()),
@@ -28,8 +30,11 @@ def item_groups(board: Board) -> Drawing | None:
         if by_demand:
             share = board.having(demand)[0].metrics[demand].mean
         exposure.axvline(share, color=colour, linestyle="--", linewidth=1)
-    hits.set_xlabel(axis_label(board, f"{board.scope}hr_20"))
-    exposure.set_xlabel(f"Share of the top 20 (dashed: of {'demand' if by_demand else 'the catalogue'})")
+    hits.set_xlabel(axis_label(board, f"{board.scope}hr_{k}"))
+    share_of = "Weighted share" if "weighted" in fairness else "Share"
+    exposure.set_xlabel(
+        f"{share_of} of the top {k} (dashed: of {'demand' if by_demand else 'the catalogue'})"
+    )
     legend(figure)
     caption = "Hit rate on the held-out items of each group, and each group's share of the lists."
     if len(sizes) > len(COLOURS):
@@ -42,11 +47,11 @@ def user_groups(board: Board) -> Drawing | None:
     if groups is None or not rows:
         return None
     colours = _colours(groups, board.newest.facts.measured_user_groups)
-    if not (series := _series(board, "ndcg_20_users", groups, colours)):
+    if not (series := _series(board, f"ndcg_{board.layout.facts.k}_users", groups, colours)):
         return None
     figure, (axes,) = row_panels([row.model for row in rows], 1, 0.13 * len(series))
     bars(axes, rows, series)
-    axes.set_xlabel(axis_label(board, f"{board.scope}ndcg_20"))
+    axes.set_xlabel(axis_label(board, f"{board.scope}ndcg_{board.layout.facts.k}"))
     legend(figure)
     caption = "Any division of the users shows some difference. The table gives the range of chance."
     return Drawing(f"Accuracy by user group ({board.newest.data_settings['user_groups']})", caption, figure)

@@ -106,11 +106,11 @@ def _convergence(store: Store, board: Board, plot: Plot) -> Drawing | None:
 def _groups(store: Store, board: Board, plot: Plot) -> Drawing | None:
     groups = board.layout.facts.item_groups
     sides = [groups.protected, groups.reference] if groups and groups.reference else None
-    if len(series := group_series(board, "hr_20", sides)) < 2:
+    if len(series := group_series(board, hit_rate := f"hr_{board.layout.facts.k}", sides)) < 2:
         return None
     figure, (axes,) = row_panels([row.model for row in board.rows], 1, 0.18 * len(series))
     bars(axes, board.rows, series)
-    axes.set_xlabel(axis_label(board, f"{board.scope}hr_20"))
+    axes.set_xlabel(axis_label(board, board.scope + hit_rate))
     legend(figure)
     caption = "The closer a model's bars, the more evenly it serves the groups, as in FairDGE's Figure 4."
     return Drawing("Hit rate by item group", caption, figure)

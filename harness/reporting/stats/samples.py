@@ -76,10 +76,15 @@ def read_samples(store: Store, board: Board, names: Sequence[str]) -> dict[str, 
     samples: dict[str, dict[Row, Sample]] = {name: {} for name in metrics}
     columns = ["user", *(split_scope(name)[0] + metric.stored_as for name, metric in metrics.items())]
     stored, users = StoredRuns(store), None
-    for row in board.rows if metrics else []:
-        runs = [(each, store.details(each.key, columns), Draws(stored, each)) for each in row.finished]
-        if not runs or any(details.empty for _, details, _ in runs):
-            continue
+    by_row = {
+        row: [(each, store.details(each.key, columns)) for each in row.finished]
+        for row in (board.rows if metrics else [])
+    }
+    by_row = {row: runs for row, runs in by_row.items() if runs and not any(run[1].empty for run in runs)}
+    # Values by user pair the rows exactly, so they are taken wherever every run has them.
+    by_user = {name for name in metrics if all(name in run[1] for runs in by_row.values() for run in runs)}
+    for row, details in by_row.items():
+        runs = [(each, table, Draws(stored, each)) for each, table in details]
         own_users = pd.Index(runs[0][1]["user"].unique())
         users = own_users if users is None else users
         # Another version of the code may have split the data differently.
@@ -88,23 +93,28 @@ def read_samples(store: Store, board: Board, names: Sequence[str]) -> dict[str, 
         for name, metric in metrics.items():
             if measured := [run for run in runs if name in run[0].metrics]:
                 with running(metric, board.source_of(name)):
-                    sample = _sample(measured, split_scope(name)[0], metric, len(users))
+                    is_by_user = metric.is_per_user or name in by_user
+                    sample = _sample(measured, split_scope(name)[0], metric, len(users), is_by_user)
                 samples[name] |= {row: sample} if sample else {}
     return samples
 
 
 def _sample(
-    runs: Sequence[tuple[Record, pd.DataFrame, Draws]], scope: str, metric: Metric, users: int
+    runs: Sequence[tuple[Record, pd.DataFrame, Draws]],
+    scope: str,
+    metric: Metric,
+    users: int,
+    is_by_user: bool,
 ) -> Sample | None:
     lines = []
     for _, details, draws in runs:
-        if scope + metric.stored_as in details and metric.is_per_user:
+        if scope + metric.stored_as in details and is_by_user:
             lines.append(details[scope + metric.stored_as].to_numpy())
         elif (line := draws.sample(scope, metric, users)) is None:
             return None
         else:
             lines.append(line)
-    if metric.is_per_user:
+    if is_by_user:
         return Sample.from_users(np.array(lines))
     values = np.array([record.metrics[scope + metric.name] for record, _, _ in runs])
     # A sample can miss every user of a small group.

@@ -23,12 +23,18 @@ def run_notes(board: Board) -> list[str]:
         notes.append(f"From other code than the installed one: {names(stale, board)}.")
     if unknown := [row for row in board.rows if row.state == "unknown"]:
         notes.append(f"Its file was not found, so it may have changed since: {names(unknown, board)}.")
+    # In results of formats 1 and 2 this was a setting of some models.
     if "folds" not in board.newest.data_settings and (
         sequential := [row for row in board.rows if row.first.settings.get("reads_validation")]
     ):
         notes.append(
             "Reads a user's one validation item before ranking the test item, as in its source, while other "
             f"models do not: {names(sequential)}."
+        )
+    if refitted := [row for row in board.rows if row.first.refitted]:
+        notes.append(
+            "Built again at each step, so whatever it solves as it is built is solved on later events too: "
+            f"{names(refitted)}."
         )
     items = board.newest.facts.items
     if truncated := [row for row in board.rows if items > row.first.settings.get("dense_items", items)]:

@@ -99,8 +99,7 @@ def period_grids(board: Board, panel: Panel) -> Iterator[Grid]:
             for row in board.rows
             if row.periods
         ]
-        dates = f"{facts.first_time[:10]} to {facts.last_time[:10]}"
-        caption = f"Test period {number + 1}: {dates}, {facts.evaluated_users:,} users"
+        caption = f"Test period {number + 1}: {facts.dates}, {facts.evaluated_users:,} users"
         headers = [board.header(column, panel.scope) for column in panel.metrics]
         yield Grid(caption, headers, lines, list(panel.groups.values()), _explanations(board, panel))
 

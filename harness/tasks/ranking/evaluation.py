@@ -1,8 +1,10 @@
-"""From a scorer to top lists: the same masking, sampling and ties for every model and re-ranker."""
+"""Make the lists of a held-out part: at once, or step by step while the model observes a stream."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,54 +12,69 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from harness.errors import Diverged
 from harness.tasks.base import embedding_tables
 from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING, SAMPLED, HeldOut, Period, seeded_keys
-from harness.tasks.ranking.reranker import EXCLUDED, Candidates, Reranker
+from harness.tasks.ranking.ranker import Hidden, Ranker
+from harness.tasks.ranking.replay import Replay
+from harness.tasks.ranking.reranker import Reranker, TieKeys
 from harness.tasks.ranking.scorer import Scorer
-from harness.tasks.ranking.training_data import SCORES_PER_BLOCK
+from harness.tasks.ranking.training_data import Features, TrainingData
+from harness.tasks.ranking.view import RankingView
 
-MOST_TRACKED_USERS = 25_000
-GPU_SCORES_PER_BLOCK = 4 * SCORES_PER_BLOCK
-"""Each block waits for the GPU several times, and on a shared one for every other fit's turn."""
+MOST_TRACKED_LISTS = 25_000
+MOST_TRACKED_STEPS = 100
+"""In choosing an epoch, unless the scorer has `tracked_steps` of its own."""
 PROBED_USERS, PROBED_ITEMS = 8, 64
 
 
 class RankingEvaluator:
-    def __init__(self, period: Period, device: torch.device, reranker: Reranker | None = None) -> None:
-        self.period, self.training, self.device, self.reranker = period, period.training, device, reranker
-        scores = SCORES_PER_BLOCK if torch.device(device).type == "cpu" else GPU_SCORES_PER_BLOCK
-        self.block_size = max(1, scores // self.training.n_items)
-        # Different seeds, because a user and an item may have the same id.
-        self.user_keys = self._keys(self.training.user_ids, period.split_seed + 2)
-        self.item_keys = self._keys(self.training.item_ids, period.split_seed + 3)
+    def __init__(
+        self,
+        period: Period,
+        device: torch.device,
+        reranker: Reranker | None = None,
+        features: Features | None = None,
+    ) -> None:
+        self.period, self.training, self.device = period, period.training, torch.device(device)
+        self.reranker, self.features = reranker, features
         self._is_fitted = False
 
     @torch.no_grad()
     def answer(self, scorer: Scorer, part: HeldOut, scopes: Sequence[str]) -> dict[str, np.ndarray]:
-        """Each evaluated user's top list among `sampled/` candidates or the `full/` catalogue."""
-        if self.reranker and not self._is_fitted:
-            with torch.enable_grad():
-                self.reranker.fit(partial(self._new_to, scorer))
-            self._is_fitted = True
-        is_validation = part is self.period.valid or part is self.tracked_part
-        if scorer.after and not is_validation and (items := self._validation_items()) is not None:
-            scorer = scorer.after(items)
-        length = min(LIST_LENGTH, self.training.n_items)
+        """Each row's top list among `sampled/` candidates or the `full/` catalogue."""
+        length = min(LIST_LENGTH, part.targets.shape[1])
         lists = {scope: np.full((len(part.users), length), PADDING, dtype=np.int32) for scope in scopes}
-        for rows, scope, candidates in self._blocks(scorer, part, scopes):
-            top = self._rerank(candidates) if self.reranker else candidates.top()
-            lists[scope][rows, : min(top.shape[1], length)] = top[:, :length].cpu().numpy()
+        user_keys = self._user_keys if part.stream is None else self._keys(part.stream.user_ids, "user")
+        user_keys = user_keys[self._tensor(part.users)]
+        for ranker, first, end in self._steps(scorer, part) if part.stream else self._at_once(scorer, part):
+            size = ranker.block_size
+            sampled = part.candidate_blocks(size) if SAMPLED in scopes else iter(())
+            for start in range(first, end, size):
+                rows = slice(start, min(start + size, end))
+                # The view's last user stands for those who are new.
+                users = np.minimum(part.users[rows], len(ranker.keys.users) - 1)
+                block = ranker.tensor(users)
+                scores, keys = ranker.scores(block), user_keys[rows].clone()
+                for scope in scopes:
+                    if scope == SAMPLED:
+                        top = ranker.sampled(block, keys, scores, next(sampled))
+                    else:
+                        hidden = (
+                            ranker.hidden_from(users) if part.masked is None else part.masked[rows].nonzero()
+                        )
+                        top = ranker.full(block, keys, scores, hidden)
+                    lists[scope][rows, : min(top.shape[1], length)] = top[:, :length].cpu().numpy()
         return lists
 
     @cached_property
     def tracked_part(self) -> HeldOut | None:
-        return self.period.valid and self.period.valid.sample(MOST_TRACKED_USERS)
+        """A copy even where it has every list, since it is replayed in fewer steps."""
+        return self.period.valid and replace(self.period.valid.sample(MOST_TRACKED_LISTS))
 
-    def unseen(self, users: np.ndarray, with_validation: bool = False) -> HeldOut:
-        """A part to rank that hides these users' training items."""
-        seen = self.training.off_limits
-        if with_validation and (valid := self.period.valid):
+    def unseen(self, users: np.ndarray) -> HeldOut:
+        """A part to rank that hides what these users' lists must not hold, with their validation items."""
+        seen = self.training.hidden
+        if valid := self.period.valid:
             rows, items = valid.targets.nonzero()
             seen = seen + csr_array(
                 (np.ones(len(rows), dtype=bool), (valid.users[rows], items)), shape=seen.shape
@@ -66,91 +83,93 @@ class RankingEvaluator:
 
     def probe(self, scorer: Scorer) -> Tensor:
         users = self._tensor(np.linspace(0, self.training.n_users - 1, PROBED_USERS))
-        return self._scores(scorer, users)[:, :: -(-self.training.n_items // PROBED_ITEMS)].double()
+        return self._ranker(scorer).scores(users)[:, :: -(-self.training.n_items // PROBED_ITEMS)].double()
 
     def outputs(self, scorer: Scorer, answers: dict[str, np.ndarray]) -> dict[str, pd.DataFrame]:
         assert self.period.test is not None
-        embeddings = embedding_tables(scorer.embeddings(), self.training.user_ids, self.training.item_ids)
-        return {"lists": self.list_table(self.period.test.users, answers[FULL])} | embeddings
+        training, vectors = self.training, scorer.embeddings()
+        if vectors and self.period.test.stream:  # A scorer that observes has later vertices too.
+            vectors = vectors[0][: training.n_users], vectors[1][: training.n_items]
+        embeddings = embedding_tables(vectors, training.user_ids, training.item_ids)
+        return {"lists": self.list_table(self.period.test, answers[FULL])} | embeddings
 
-    def list_table(self, users: np.ndarray, lists: np.ndarray) -> pd.DataFrame:
+    def list_table(self, part: HeldOut, lists: np.ndarray) -> pd.DataFrame:
         rows, places = np.nonzero(lists != PADDING)
-        user_ids, item_ids = self.training.user_ids[users[rows]], self.training.item_ids[lists[rows, places]]
-        return pd.DataFrame({"user": user_ids, "item": item_ids, "rank": places + 1})
+        items = (part.stream or self.training).item_ids[lists[rows, places]]
+        table = pd.DataFrame({"user": part.user_ids(self.training)[rows], "item": items, "rank": places + 1})
+        if part.stream and part.stream.is_live and part.stream.times is not None:
+            assert part.observed is not None
+            table.insert(0, "step", np.unique(part.observed, return_inverse=True)[1][rows] + 1)
+            table.insert(1, "time", pd.to_datetime(part.stream.times[part.observed[rows]], utc=True))
+        return table
 
-    def _validation_items(self) -> Tensor | None:
-        """Each user's, or -1. None unless they have at most one, since the order of several is not kept."""
-        if (valid := self.period.valid) is None or valid.targets.nnz != len(valid.users):
-            return None
-        items = np.full(self.training.n_users, PADDING)
-        items[valid.users] = valid.targets.indices
-        return self._tensor(items)
+    def _at_once(self, scorer: Scorer, part: HeldOut) -> Iterator[tuple[Ranker, int, int]]:
+        ranker = self._ranker(scorer)
+        if not self._is_fitted:
+            ranker.fit_reranker()
+            self._is_fitted = True
+        yield ranker, 0, len(part.users)
 
-    def _new_to(self, scorer: Scorer, users: Tensor) -> Iterator[Candidates]:
-        part = self.unseen(torch.as_tensor(users).numpy(force=True))
-        return (candidates for _, _, candidates in self._blocks(scorer, part, [FULL]))
+    def _steps(self, scorer: Any, part: HeldOut) -> Iterator[tuple[Ranker, int, int]]:
+        """A ranker for each step, with the rows that are its own."""
+        stream, observed = part.stream, part.observed
+        assert stream is not None and observed is not None
+        replay = Replay(self.training, stream, self.device, self.features)
+        firsts = np.unique(observed, return_index=True)[1]
+        if part is self.tracked_part:
+            most = getattr(scorer, "tracked_steps", MOST_TRACKED_STEPS)
+            firsts = np.unique(firsts[np.arange(most) * len(firsts) // most])
+        all_keys = self._keys(stream.user_ids, "user"), self._keys(stream.item_ids, "item")
+        user_keys = item_keys = all_keys[0][:0]
+        for first, end in pairwise([*firsts.tolist(), len(observed)]):
+            events, view = replay.advance(int(observed[first])), replay.view()
+            if len(user_keys) != view.n_users:
+                user_keys = _padded(all_keys[0][: replay.n_users], view.n_users)
+            if len(item_keys) != view.n_items:
+                item_keys = _padded(all_keys[1][: replay.n_items], view.n_items)
+            keys = TieKeys(user_keys, item_keys, view.item_counts.clone() if stream.is_live else None)
+            ranker = Ranker(scorer, keys, partial(_hidden_in_view, view, replay.n_items), self.reranker)
+            if self.reranker:
+                self.reranker.observe(events, replay.view())
+            scorer.observe(events, view)
+            ranker.fit_reranker()
+            yield ranker, first, end
 
-    @torch.no_grad()
-    def _blocks(
-        self, scorer: Scorer, part: HeldOut, scopes: Sequence[str]
-    ) -> Iterator[tuple[slice, str, Candidates]]:
-        sampled = part.candidate_blocks(self.block_size) if SAMPLED in scopes else iter(())
-        for start in range(0, len(part.users), self.block_size):
-            rows = slice(start, start + self.block_size)
-            users = self._tensor(part.users[rows])
-            scores, keys = self._scores(scorer, users), (self.user_keys[users], self.item_keys)
-            for scope in scopes:
-                found = (
-                    self._among(scores, next(sampled))
-                    if scope == SAMPLED
-                    else self._without(scores, part.masked[rows])
-                )
-                yield rows, scope, Candidates(users, *found, keys)
+    def _ranker(self, scorer: Scorer) -> Ranker:
+        keys = TieKeys(self._user_keys, self._item_keys)
+        return Ranker(scorer, keys, partial(_hidden_in_training, self.training), self.reranker)
 
-    def _scores(self, scorer: Scorer, users: Tensor) -> Tensor:
-        scores = scorer.block(users)
-        expected = (len(users), self.training.n_items)
-        if tuple(scores.shape) != expected:
-            raise ValueError(f"block() must return users by items, {expected}, not {tuple(scores.shape)}")
-        scores = scores if scores.is_floating_point() else scores.double()
-        if not (scores.sum().isfinite() or scores.isfinite().all()):  # The sum is quick, but can overflow.
-            raise Diverged("the model gave a score that is not finite")
-        return scores
+    @cached_property
+    def _user_keys(self) -> Tensor:
+        return self._keys(self.training.user_ids, "user")
 
-    def _among(self, scores: Tensor, sampled: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Which items the candidates are, and their scores."""
-        items = self._tensor(sampled)
-        return items.clamp(min=0), scores.gather(1, items.clamp(min=0)).masked_fill_(
-            items == PADDING, EXCLUDED
-        )
+    @cached_property
+    def _item_keys(self) -> Tensor:
+        return self._keys(self.training.item_ids, "item")
 
-    def _without(self, scores: Tensor, hidden: csr_array) -> tuple[Tensor, Tensor]:
-        masked = tuple(self._tensor(side) for side in hidden.nonzero())
-        items = torch.arange(scores.shape[1], device=self.device).expand_as(scores)
-        # Out of place, because the scores may be the model's own memory.
-        return items, scores.index_put(masked, scores.new_tensor(EXCLUDED))
-
-    def _rerank(self, candidates: Candidates) -> Tensor:
-        assert self.reranker is not None
-        # A copy, because the re-ranker may write to the scores.
-        rows, given = len(candidates.users), replace(candidates, scores=candidates.scores.clone())
-        top = torch.as_tensor(self.reranker.rerank(candidates), device=self.device)
-        if top.ndim != 2 or len(top) != rows or top.is_floating_point():
-            raise ValueError(
-                f"rerank() must return {rows} rows of item numbers, not {top.dtype} {tuple(top.shape)}"
-            )
-        top = top[:, :LIST_LENGTH].long()
-        is_empty, ordered = top == PADDING, top.sort(dim=1).values
-        if (~is_empty & (given.scores_of(top) == EXCLUDED)).any():
-            raise ValueError("rerank() listed an item that is no candidate. Return items, not their columns")
-        if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != PADDING)).any():
-            raise ValueError("rerank() listed an item twice for one user")
-        if (is_empty[:, :-1] & ~is_empty[:, 1:]).any():
-            raise ValueError("rerank() left an empty place before an item. Pad only the end of a list")
-        return top
-
-    def _keys(self, ids: np.ndarray, seed: int) -> Tensor:
+    def _keys(self, ids: np.ndarray, side: str) -> Tensor:
+        # Different seeds, because a user and an item may have the same id.
+        seed = self.period.split_seed + (2 if side == "user" else 3)
         return self._tensor(seeded_keys(pd.Series(ids), seed).view(np.int64))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.astype(np.int64)).to(self.device, non_blocking=True)
+
+
+def _hidden_in_training(training: TrainingData, users: np.ndarray) -> Hidden:
+    return training.hidden[users].nonzero()
+
+
+def _hidden_in_view(view: RankingView, n_candidates: int, users: np.ndarray) -> Hidden:
+    rows, items = (users[:0], users[:0]) if view.keeps_repeats else view.histories.of(users)[:2]
+    if view.first_item:
+        return rows, items
+    # With one vertex set, neither they themselves nor the view's newcomer.
+    everyone, newcomers = np.arange(len(users)), np.arange(n_candidates, view.n_items)
+    rows = np.concatenate([rows, everyone, everyone.repeat(len(newcomers))])
+    return rows, np.concatenate([items, users, np.tile(newcomers, len(users))])
+
+
+def _padded(keys: Tensor, size: int) -> Tensor:
+    """A copy, which shares no memory with the keys of later vertices."""
+    return torch.cat([keys, keys.new_zeros(size - len(keys))])

@@ -20,15 +20,19 @@ class Events:
     ratings: Tensor
     """NaN where there is none."""
     ages: Tensor
-    """The share of the training events that are later, from 0 to 1."""
+    """The share of the events so far that are later, from 0 to 1."""
     days: Tensor
-    """How long before the last training event."""
+    """How long before the last event so far."""
 
     @classmethod
-    def in_order(cls, users: Tensor, items: Tensor, times: Tensor, ratings: Tensor) -> "Events":
+    def in_order(
+        cls, users: Tensor, items: Tensor, times: Tensor, ratings: Tensor, earlier: int = 0
+    ) -> "Events":
+        """The latest events of a log that has so many `earlier` ones."""
         later = len(times) - torch.searchsorted(times, times, right=True)
-        days = (times[-1] - times).double() / NANOSECONDS_A_DAY
-        return cls(users, items, times, ratings, (later.double() / len(times)).float(), days.float())
+        days = (times[-1:] - times).double() / NANOSECONDS_A_DAY
+        ages = later.double() / (earlier + len(times))
+        return cls(users, items, times, ratings, ages.float(), days.float())
 
     def decayed_counts(self, n_items: int, half_life: float) -> Tensor:
         """Each item's events, of which one counts half at the age `half_life`."""
@@ -56,18 +60,11 @@ class Sequences:
     def __getitem__(self, user: int) -> Events:
         return self.events[self._ends[user] - int(self.lengths[user]) : self._ends[user]]
 
-    def latest(self, length: int, then: Tensor | None = None) -> Tensor:
-        """Users by `length`: each user's latest items with the last one last, padded with -1 in front.
-
-        `then` has one more item for each user, or -1.
-        """
+    def latest(self, length: int) -> Tensor:
+        """Users by `length`: each user's latest items with the last one last, padded with -1 in front."""
         back = torch.arange(length, 0, -1, device=self.ends.device)
-        items = self.events.items[(self.ends[:, None] - back).clamp(min=0)].where(
-            back <= self.lengths[:, None], -1
-        )
-        if then is None:
-            return items
-        return torch.cat([items[:, 1:], then[:, None]], dim=1).where(then[:, None] >= 0, items)
+        items = self.events.items[(self.ends[:, None] - back).clamp(min=0)]
+        return items.where(back <= self.lengths[:, None], -1)
 
     @cached_property
     def later(self) -> Tensor:

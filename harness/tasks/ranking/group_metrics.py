@@ -1,11 +1,13 @@
 """How top lists serve the groups of items and of users."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from harness.data.grouping import GroupNames
-from harness.tasks.metric import Direction, Metric, Run, share
+from harness.tasks.metric import Direction, MeanOverAnswers, Metric, Run, share
 from harness.tasks.ranking.heldout import LIST_LENGTH
 from harness.tasks.ranking.list_metrics import AtCutoff
 from harness.tasks.ranking.lists import CUTOFFS, Lists, totals_at_cutoffs
@@ -17,6 +19,7 @@ class OfGroup(Metric):
     spelling: ClassVar[str]
     heading: ClassVar[str]
     direction: Direction | None = None
+    is_weighted = False
 
     def __init__(self, groups: GroupNames, group: str, k: int = 1) -> None:
         self.groups, self.group, self.k = groups, group, k
@@ -32,20 +35,19 @@ class OfGroup(Metric):
         return super().explanation.format(group=self.groups.title(self.group), k=self.k)
 
     def _exposure(self, lists: Lists) -> np.ndarray:
-        if (places := lists.group_places(self.group)) is None:
-            return _nothing(lists)
-        return places[:, : self.k].sum(axis=1) / lists.lengths.clip(1, self.k)
+        return self._own(lists, lambda: lists.group_exposure(self.k, self.is_weighted))
 
     def _demand(self, lists: Lists) -> np.ndarray:
-        held = lists.group_held(self.group)
-        return _nothing(lists) if held is None else held / lists.held
+        return self._own(lists, lambda: lists.group_demand)
 
-    def _catalogue_share(self, lists: Lists) -> float:
-        return lists.item_groups.sizes.get(self.group, 0) / lists.n_items if lists.item_groups else np.nan
+    def _own(self, lists: Lists, by_group: Callable[[], csr_array]) -> np.ndarray:
+        if self.group not in lists.measured_groups:
+            return _nothing(lists)
+        return by_group()[:, [lists.measured_groups.index(self.group)]].toarray().ravel()
 
 
-class Exposure(OfGroup):
-    """The share of a user's top {k} that goes to {group} items."""
+class Exposure(OfGroup, MeanOverAnswers):
+    """The share of a top {k} that goes to {group} items."""
 
     spelling, heading = "exposure_{k}_{group}", "Exposure@{k} {group}"
 
@@ -53,8 +55,14 @@ class Exposure(OfGroup):
         return self._exposure(lists)
 
 
-class Demand(OfGroup):
-    """The share of a user's held-out items that are {group} items."""
+class WeightedExposure(Exposure):
+    """The share of a top {k} that goes to {group} items, with higher places counting more."""
+
+    spelling, heading, is_weighted = "weighted_exposure_{k}_{group}", "Weighted exposure@{k} {group}", True
+
+
+class Demand(OfGroup, MeanOverAnswers):
+    """The share of a list's held-out items that are {group} items."""
 
     spelling, heading = "demand_{group}", "Demand {group}"
 
@@ -62,7 +70,7 @@ class Demand(OfGroup):
         return self._demand(lists)
 
 
-class Gap(OfGroup):
+class Gap(OfGroup, MeanOverAnswers):
     """The share of the top {k} that {group} items get, minus their share of demand. Negative is starved."""
 
     spelling, heading = "gap_{k}_{group}", "Gap@{k} {group}"
@@ -71,13 +79,38 @@ class Gap(OfGroup):
         return self._exposure(lists) - self._demand(lists)
 
 
+class WeightedGroupGap(Gap):
+    """The share of the top {k} that {group} items get, weighted by rank, minus their share of demand.
+    Negative is starved."""
+
+    spelling, heading, is_weighted = "weighted_gap_{k}_{group}", "Weighted gap@{k} {group}", True
+
+
+class Unmet(OfGroup):
+    """The share of the demand for {group} items that their weighted exposure in the top {k} falls short of,
+    item by item. Sparse logs have a high floor, so it only compares rows."""
+
+    spelling, heading, direction = "unmet_{k}_{group}", "Unmet@{k} {group}", "minimize"
+
+    def statistics(self, lists: Lists, weights: np.ndarray) -> np.ndarray:
+        if self.group not in lists.measured_groups:
+            return np.full(len(weights), np.nan)
+        demand, exposure = (
+            weights @ lists.of_group(each, self.group)
+            for each in (lists.demand, lists.exposure(self.k, True))
+        )
+        return share((demand - exposure).clip(min=0).sum(axis=1), demand.sum(axis=1))
+
+
 class CatalogueGap(OfGroup):
     """The share of the top {k} that {group} items get, minus their share of the catalogue."""
 
     spelling, heading = "{group}_gap_{k}", "Catalogue gap@{k} {group}"
 
     def per_user(self, lists: Lists) -> np.ndarray:
-        return self._exposure(lists) - self._catalogue_share(lists)
+        if self.group not in lists.measured_groups:
+            return _nothing(lists)
+        return self._exposure(lists) - lists.catalogue_share(self.group)
 
 
 class First(OfGroup):
@@ -116,10 +149,10 @@ class RelativeHitRate(OfGroup):
     def per_user(self, lists: Lists) -> np.ndarray:
         if (places := lists.group_places(self.group)) is None:
             return _nothing(lists)
-        target = self._catalogue_share(lists)
-        deviation = np.abs(totals_at_cutoffs(places) / CUTOFFS - target)
+        target = lists.catalogue_share(self.group)
+        deviation = np.abs(totals_at_cutoffs(places) / CUTOFFS - target[:, None])
         weights = (lists.lengths.clip(1)[:, None] >= CUTOFFS) / self.divisors
-        return (deviation * weights).sum(axis=1) / (max(target, 1 - target) * weights.sum(axis=1))
+        return (deviation * weights).sum(axis=1) / (np.maximum(target, 1 - target) * weights.sum(axis=1))
 
 
 class RelativeDiscounted(RelativeHitRate):
@@ -133,15 +166,20 @@ class DemandGap(AtCutoff):
     """The share of the top {k} that would have to move to another item group to match demand."""
 
     family, abbreviation, direction = "demand_gap", "Demand gap", "minimize"
+    is_weighted = False
 
     def statistics(self, lists: Lists, weights: np.ndarray) -> np.ndarray:
-        groups = lists.item_groups
-        if groups is None or len(groups.usable) < 2:
+        if len(lists.measured_groups) < 2:
             return np.full(len(weights), np.nan)
-        usable = np.isin(groups.names, groups.usable)
-        return share(
-            np.abs(weights @ lists.group_gaps(self.k))[:, usable].sum(axis=1) / 2, weights.sum(axis=1)
-        )
+        gaps = weights @ (lists.group_exposure(self.k, self.is_weighted) - lists.group_demand)
+        return share(np.abs(gaps).sum(axis=1) / 2, weights.sum(axis=1))
+
+
+class WeightedGap(DemandGap):
+    """The share of the top {k} that would have to move to another item group to match demand, with higher
+    places counting more, as in NDCG."""
+
+    family, abbreviation, is_weighted = "weighted_gap", "Weighted gap", True
 
 
 def _nothing(lists: Lists) -> np.ndarray:

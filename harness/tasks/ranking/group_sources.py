@@ -20,7 +20,7 @@ from harness.tasks.ranking.settings import RankingSettings
 LABELLERS = Registry(
     "labeller",
     Labeller,
-    {name.lower(): f"harness.data.labellers:{name}" for name in ("Trend", "Slope", "Threshold")},
+    {name.lower(): f"harness.data.labellers:{name}" for name in ("Trend", "New", "Slope", "Threshold")},
     "harness.labellers",
 )
 
@@ -51,12 +51,18 @@ class GroupSources:
         return digest([self.log.fingerprint, others]) if others else self.log.fingerprint
 
     def of_items(self, item_ids: np.ndarray, history: History | None) -> Grouping | None:
-        if self.given_items is None:
-            return self._protecting(self._label(history)) if history else None
+        if self.given_items:
+            return self.given(item_ids)
+        return self.labelled(history) if history else None
+
+    def labelled(self, history: History) -> Grouping:
+        return self._protecting(self._label(history))
+
+    def given(self, item_ids: np.ndarray) -> Grouping:
+        assert self.given_items is not None
         if not self.settings.item_groups and len(missing := pd.Index(item_ids).difference(self.log.groups)):
             raise InputError(
-                f"The groups file of {self.log.name} lacks {len(missing)} training items, such as "
-                f"{missing[0]!r}."
+                f"The groups file of {self.log.name} lacks {len(missing)} items, such as {missing[0]!r}."
             )
         return self._protecting(self.given_items.grouping(item_ids))
 
@@ -73,7 +79,7 @@ class GroupSources:
         """How many items the labeller calls protected on shuffled times, where that is worth saying."""
         if self.given_items or history is None or not self.labeller.loaded.finds_noise:
             return None
-        groups = self._protecting(self._label(history.shuffled(self.settings.split_seed)))
+        groups = self.labelled(history.shuffled(self.settings.split_seed))
         return groups.sizes.get(groups.protected or "")
 
     def _protecting(self, groups: Grouping) -> Grouping:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from harness.data.grouping import Grouping, GroupNames
 from harness.tasks.ranking.training_data import TrainingData
 
 PADDING = -1
@@ -18,18 +19,64 @@ LIST_LENGTH = 100
 MOST_KEPT_CANDIDATES = 2**24
 SAMPLED, FULL = "sampled/", "full/"
 """The scopes of a list: among sampled candidates, or over the whole catalogue."""
+UNSCORED = ("repeats", "new items", "new users")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream:
+    """The events that a model observes after its training. New users and items are numbered as they come."""
+
+    user_ids: np.ndarray
+    item_ids: np.ndarray
+    """The training ones, and then the new ones."""
+    users: np.ndarray
+    items: np.ndarray
+    times: np.ndarray | None
+    ratings: np.ndarray | None
+    is_live: bool
+    """Whether users without an event get a list, and ties go to the item with more events."""
+    windows: str
+    """The rule that cuts snapshots."""
+    user_groups: Grouping | None
+    item_groups: GroupNames | None
+    labellings: np.ndarray | None
+    """Each time that the items are labelled, every item's index in `item_groups.names`."""
+    labelled_after: np.ndarray
+    """How many of these events come before each labelling."""
+    expected_demand: np.ndarray | None
+
+    def vertex_counts(self, training: TrainingData) -> tuple[np.ndarray, np.ndarray]:
+        """The users and the items that are known after each number of these events, from 0 on."""
+        users = np.maximum.accumulate(np.append(training.n_users, self.users + 1))
+        items = np.maximum.accumulate(np.append(training.n_items, self.items + 1))
+        if training.shared_vertices:
+            users = items = np.maximum(users, items)
+        return users, items
+
+    def labelling_at(self, observed: np.ndarray | int) -> np.ndarray:
+        return np.searchsorted(self.labelled_after, observed, side="right") - 1
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """One row for each evaluated user."""
+    """One row for each list: for each evaluated user, and under `live` in each of their steps."""
 
     users: np.ndarray
     targets: csr_array
-    masked: csr_array
+    masked: csr_array | None
+    """What each list must not hold. None leaves that to the events that have been observed."""
     negatives: int | None = None
     """How many candidates are sampled beside a user's targets. None under full ranking."""
     seed: tuple[int, ...] = ()
+    events: csr_array | None = None
+    """How many events each target stands for."""
+    first_time: csr_array | None = None
+    """The targets that are new to their user, where repeats are kept."""
+    unscored: tuple[int, ...] | None = None
+    """The events that are no target, for each reason in `UNSCORED`."""
+    stream: Stream | None = None
+    observed: np.ndarray | None = None
+    """How many of the stream's events come before each list. It never falls."""
 
     @property
     def negative_counts(self) -> np.ndarray:
@@ -49,13 +96,34 @@ class HeldOut:
         return iter(np.split(np.asarray(self.candidates), range(size, len(self.users), size)))
 
     def sample(self, most: int) -> "HeldOut":
-        """A seeded choice of the users, if there are more."""
+        """A seeded choice of the lists, if there are more."""
         if len(self.users) <= most:
             return self
         rows = np.sort(np.random.default_rng(self.seed).choice(len(self.users), most, replace=False))
-        return replace(self, users=self.users[rows], targets=self.targets[rows], masked=self.masked[rows])
+        unscored = self.unscored and tuple(count * most // len(self.users) for count in self.unscored)
+        return replace(self.taking(rows), unscored=unscored)
+
+    def groupings(self, training: TrainingData) -> list[Grouping]:
+        """Of the items that are known at each labelling."""
+        if (stream := self.stream) is None or stream.item_groups is None or stream.labellings is None:
+            return [training.item_groups] if training.item_groups else []
+        assert self.observed is not None
+        n_items = stream.vertex_counts(training)[1][stream.labelled_after.clip(min=self.observed[0])]
+        names = stream.item_groups
+        return [names.with_members(codes[:n]) for codes, n in zip(stream.labellings, n_items, strict=True)]
+
+    def user_ids(self, training: TrainingData) -> np.ndarray:
+        """Of each list."""
+        return (self.stream or training).user_ids[self.users]
+
+    def taking(self, rows: np.ndarray) -> "HeldOut":
+        by_row = ("users", "targets", "masked", "events", "first_time", "observed")
+        return replace(
+            self, **{key: each[rows] for key in by_row if (each := getattr(self, key)) is not None}
+        )
 
     def _touched(self) -> csr_array:
+        assert self.masked is not None
         return (self.targets + self.masked).sorted_indices()
 
     def _drawn(self, size: int) -> Iterator[np.ndarray]:
@@ -84,6 +152,11 @@ class Period:
     valid: HeldOut | None
     test: HeldOut | None
     split_seed: int
+
+    @property
+    def tested_groups(self) -> list[Grouping]:
+        """The item groups by which its test lists are judged, each time that they are labelled."""
+        return self.test.groupings(self.training) if self.test else []
 
 
 def seeded_keys(ids: pd.Series | pd.DataFrame, seed: int) -> np.ndarray:

@@ -18,16 +18,18 @@ class RankingLayout(Layout[RankingFacts]):
 
     @property
     def title(self) -> str:
-        return f"{self.protocol} protocol"
+        if self.protocol == "paper":
+            return "paper protocol"
+        return f"{self.protocol} protocol, repeats {'kept' if self.facts.keeps_repeats else 'dropped'}"
 
     @property
     def swept_metrics(self) -> list[str]:
         fairness = ["rhr", "rnd"] if self._is_by_catalogue else self._demand_metrics
-        return [self.scope + name for name in ("hr_10", "hr_20", *fairness)]
+        return [self.scope + name for name in dict.fromkeys(["hr_10", f"hr_{self.facts.k}", *fairness])]
 
     @property
     def explained(self) -> list[str]:
-        return [*self._demand_metrics, "user_gap_ndcg_20"]
+        return [*self._demand_metrics, f"user_gap_{self._ndcg}", *self._by_targets, "event_mrr"]
 
     def panels(self, chosen: list[str], is_partial: bool = False) -> list[Panel]:
         periods = self.settings.get("folds", 1)
@@ -39,15 +41,18 @@ class RankingLayout(Layout[RankingFacts]):
         panels = [Panel(caption, self.scope, *self._columns(self.scope))]
         if is_partial and self.scope != FULL:
             panels.append(Panel(CANDIDATES[FULL], FULL, *self._columns(FULL)))
+        if self.facts.keeps_repeats:
+            names = [self.scope + name for name in self._by_targets]
+            panels.append(Panel("First-time and repeated targets apart", self.scope, names, []))
         if users := self.facts.user_groups:
             groups = self.facts.measured_user_groups[:MOST_USER_COLUMNS]
-            names = [f"{self.scope}ndcg_20_users_{users.labels[group]}" for group in groups]
+            names = [f"{self.scope}{self._ndcg}_users_{users.labels[group]}" for group in groups]
             caption = f"By user group ({self.settings['user_groups']})"
-            panels.append(Panel(caption, self.scope, names, [f"{self.scope}user_gap_ndcg_20"]))
+            panels.append(Panel(caption, self.scope, names, [f"{self.scope}user_gap_{self._ndcg}"]))
         return panels
 
     def notes(self) -> list[str]:
-        notes = [self._evaluated(), *self.group_notes()]
+        notes = [self.scored_note(), self._evaluated(), *self._period_notes(), *self.group_notes()]
         if self.facts.shared_vertices:
             notes.append(
                 f"One set of {self.facts.users:,} vertices: each is both a user and an item, and is not "
@@ -59,7 +64,7 @@ class RankingLayout(Layout[RankingFacts]):
                 f"(fewest: {self.facts.fewest_negatives:,})."
             )
         if self.facts.ready_made:
-            notes.append("The split is ready-made, and is used as given.")
+            notes.append(f"The split is ready-made. {self._final_fit()}")
         elif note := self.split_note():
             notes.append(note)
         elif self.protocol == "paper":
@@ -68,7 +73,15 @@ class RankingLayout(Layout[RankingFacts]):
             notes.append(
                 "Stored under the earlier strict protocol: one cut, and no fit on the validation period."
             )
+        if self.settings.get("reads_validation"):
+            notes.append("Every model observes the validation items before it ranks the test items.")
         return notes
+
+    def scored_note(self) -> str:
+        note = super().scored_note()
+        if self.facts.left_out_test is None and self.protocol != "paper":
+            note += " Repeats were dropped beforehand, and are not counted."
+        return note
 
     def split_note(self) -> str | None:
         """How a log without times was split."""
@@ -102,8 +115,7 @@ class RankingLayout(Layout[RankingFacts]):
             before = " before the last test period" if "folds" in settings else ""
             size = f"The log has {facts.log_users:,} users and {facts.log_items:,} items; {known}{before}."
         sentences = [size, self._split(), self._events()]
-        if unseen := facts.left_out_unseen["test"]:
-            sentences.append(f"{unseen:,} test events with an unseen user or item are left out.")
+        sentences += [self.scored_note(), *self._period_notes()]
         if snapshots := facts.snapshot_events:
             sentences.append(
                 f"The training events are cut into {len(snapshots)} {settings['windows']} snapshots."
@@ -112,33 +124,51 @@ class RankingLayout(Layout[RankingFacts]):
             sentences.append(
                 f"The held-out item is ranked among up to {settings['negatives']:,} sampled negatives."
             )
+        elif facts.keeps_repeats:
+            sentences.append("Repeats count as events, and every catalogue item is ranked.")
         else:
             sentences.append("Every catalogue item that is new to the user is ranked.")
-        return [*sentences, f"Epochs are chosen on validation, by {settings.get('select', 'NDCG@20')}."]
+        return [
+            *sentences,
+            f"Epochs are chosen on validation, by {settings.get('select', f'NDCG@{facts.k}')}.",
+        ]
 
     @property
     def _is_by_catalogue(self) -> bool:
         """Whether fairness is FairDGE's, as under `paper` and in the earlier `strict`."""
-        return self.fairness_metric != f"{self.scope}demand_gap_20"
+        return "_gap_" not in (self.fairness_metric or "")
+
+    @property
+    def _ndcg(self) -> str:
+        return f"ndcg_{self.facts.k}"
+
+    @property
+    def _by_targets(self) -> list[str]:
+        return [f"{self._ndcg}_first", f"{self._ndcg}_repeat"]
 
     @property
     def _demand_metrics(self) -> list[str]:
         groups = self.facts.item_groups
         is_measured = groups and groups.protected in self.facts.measured_groups
-        signed = [f"gap_20_{groups.labels[str(groups.protected)]}"] if groups and is_measured else []
-        return ["demand_gap_20", *signed]
+        if "weighted" in (self.fairness_metric or ""):
+            whole = signed = f"weighted_gap_{self.facts.k}"
+        else:
+            whole, signed = f"demand_gap_{self.facts.k}", f"gap_{self.facts.k}"
+        return (
+            [whole, f"{signed}_{groups.labels[str(groups.protected)]}"] if groups and is_measured else [whole]
+        )
 
     def _columns(self, scope: str) -> tuple[list[str], list[str]]:
         """Of accuracy and of fairness."""
-        accuracy, fairness = ["hr_20", "ndcg_20"], self._demand_metrics
+        accuracy, fairness = [f"hr_{self.facts.k}", self._ndcg], self._demand_metrics
         if self._is_by_catalogue:
             signed_gaps = fairness[1:] if self.facts.periods else []
-            accuracy, fairness = [*accuracy, "prec_20"], ["rhr", "rnd", *signed_gaps]
+            accuracy, fairness = [*accuracy, f"prec_{self.facts.k}"], ["rhr", "rnd", *signed_gaps]
         return [scope + name for name in accuracy], [scope + name for name in fairness]
 
     def _split(self) -> str:
         if self.facts.ready_made:
-            return "Its ready-made split is used as given."
+            return f"Its split is ready-made. {self._final_fit()}"
         if self.protocol == "paper":
             return (
                 self.split_note()
@@ -146,13 +176,38 @@ class RankingLayout(Layout[RankingFacts]):
             )
         if "folds" not in self.settings:
             return "The log is cut by time at 80% and 90% of its events, into training, validation and test."
-        folds, share = self.settings["folds"], self.settings["period_share"]
-        return (
-            f"The log ends in a validation period and {plural(folds, 'test period')}, each with "
-            f"{100 * share:g}% of its events. Each test period is ranked by a fresh model, trained on all "
-            "that came before it with the choices made on validation. A user's value is their "
-            "mean over periods."
+        if period := self.settings.get("period"):
+            size = f"of {_span(period)}"
+        else:
+            size = f"with {100 * self.settings['period_share']:g}% of its events"
+        fit = (
+            "a fresh model, trained on all that came before it with the choices made on validation"
+            if self.settings.get("refit", True)
+            else "the validation fit"
         )
+        return (
+            f"The log ends in a validation period and {plural(self.settings['folds'], 'test period')}, each "
+            f"{size}. Each test period is ranked by {fit}. A user's value is their mean over periods."
+        )
+
+    def _final_fit(self) -> str:
+        """Of a ready-made split."""
+        if self.settings.get("refit"):
+            return "The tested model is trained on its training and validation events."
+        if self.protocol == "paper":
+            return "No model trains on its validation events, as is the rule under paper; strict does."
+        return "The tested model is not trained on its validation events."
+
+    def _period_notes(self) -> Iterator[str]:
+        periods, settings = self.facts.periods, self.settings
+        if period := settings.get("period"):
+            yield f"Test periods of {_span(period)} (UTC): {'; '.join(each.dates for each in periods)}."
+        if self.protocol == "live":
+            every = f" of {_span(settings['step'])}" if "step" in settings else ""
+            steps = plural(sum(each.steps for each in periods), "step")
+            yield f"Replayed in {steps}{every}. Before each, a model has observed every earlier event."
+        if settings.get("refit") is False and self.facts.left_out_test is not None:
+            yield "The validation fit is kept for the test, and observes the events since."
 
     def _item_group_notes(self, groups: GroupNames) -> Iterator[str]:
         facts, periods = self.facts, self.facts.periods
@@ -178,6 +233,10 @@ class RankingLayout(Layout[RankingFacts]):
             yield (
                 f"With the times shuffled, so that nothing rises, this rule calls {by_chance:,} items {word}."
             )
+
+
+def _span(span: int | str) -> str:
+    return span if isinstance(span, str) else plural(span, "event")
 
 
 def _sizes(groups: GroupNames, sizes: dict[str, int]) -> str:

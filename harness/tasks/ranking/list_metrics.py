@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from harness.tasks.metric import Direction, Metric, mean_of_known, share
+from harness.tasks.metric import Direction, Metric, Run, mean_of_known, share
+from harness.tasks.ranking.heldout import LIST_LENGTH
 from harness.tasks.ranking.lists import DISCOUNT, Lists
 
 CELLS_PER_BLOCK = 4_000_000
@@ -36,7 +37,7 @@ class HitRate(AtCutoff):
     family, abbreviation = "hr", "HR"
 
     def per_user(self, lists: Lists) -> np.ndarray:
-        return lists.found(self.k) / lists.held
+        return share(lists.found(self.k), lists.held)
 
     @property
     def stored_as(self) -> str:
@@ -75,6 +76,57 @@ class ReciprocalRank(AtCutoff):
     def per_user(self, lists: Lists) -> np.ndarray:
         hits = lists.hits[:, : self.k]
         return hits.any(axis=1) / (hits.argmax(axis=1) + 1)
+
+
+class EventReciprocalRank(Metric):
+    """The mean over all the test events of one over the item's place in the user's list. An event counts 0
+    past the top 100, or where it cannot be ranked."""
+
+    name, direction, depth = "event_mrr", "maximize", LIST_LENGTH
+
+    @property
+    def title(self) -> str:
+        return "Event MRR"
+
+    def statistics(self, lists: Lists, weights: np.ndarray) -> np.ndarray:
+        return share(*self._sums(lists, weights))
+
+    def resampled(self, run: Run, weights: np.ndarray) -> np.ndarray:
+        """The periods' events are pooled."""
+        sums = [self._sums(each, weights[:, rows]) for each, rows in zip(run.periods, run.rows, strict=True)]
+        return share(*np.sum(sums, axis=0))
+
+    def _sums(self, lists: Lists, weights: np.ndarray) -> np.ndarray:
+        """Of the reciprocal ranks, and of the events."""
+        if lists.event_counts is None:
+            return np.zeros((2, len(weights)))
+        events, unranked = lists.event_counts
+        earned = events.astype(float)
+        earned.data *= np.nan_to_num(share(1, lists.ranks))
+        total = (weights @ events.sum(axis=1)) * (1 + unranked / events.sum())
+        return np.array([weights @ earned.sum(axis=1), total])
+
+
+class OfTargets(Metric):
+    """An accuracy metric for the first-time targets alone, or for the repeated ones."""
+
+    KINDS: ClassVar = {"first": "that are new to their user", "repeat": "that their user has chosen before"}
+
+    def __init__(self, metric: AtCutoff, kind: str) -> None:
+        self.metric, self.kind, self.name = metric, kind, f"{metric.name}_{kind}"
+        self.direction, self.depth = metric.direction, metric.depth
+
+    @property
+    def title(self) -> str:
+        return f"{self.metric.title} {self.kind}"
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.metric.title} of the same lists, for the held-out items {self.KINDS[self.kind]}."
+
+    def per_user(self, lists: Lists) -> np.ndarray:
+        own = lists.with_targets(first_time=self.kind == "first")
+        return np.where(own.held > 0, self.metric.per_user(own), np.nan)
 
 
 class Coverage(AtCutoff):

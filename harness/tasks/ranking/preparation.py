@@ -14,10 +14,11 @@ from harness.data.side_tables import side_table_of
 from harness.data.snapshots import degree_series
 from harness.errors import ImpossiblePairing, InputError
 from harness.tasks.base import Prepared, Selection
-from harness.tasks.facts import RankingFacts
+from harness.tasks.facts import PAGE, RankingFacts
 from harness.tasks.ranking.describing import split_facts
 from harness.tasks.ranking.heldout import FULL, SAMPLED, Period
 from harness.tasks.ranking.layout import RankingLayout
+from harness.tasks.ranking.periods import make_periods
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.split import MIN_EVENTS_TO_EVALUATE, cut_events
 from harness.tasks.ranking.task import RankingTask
@@ -37,30 +38,33 @@ def prepare_timeline(timeline: Timeline) -> PreparedRanking:
     cuts = cut_events(log.name, timeline.events, settings)
     if not cuts[0].train.any():
         raise InputError(f"{log.name} has no training events: most of its events share the first time.")
-    periods = tuple(map(timeline.period, cuts))
+    if settings.k != PAGE and settings.k > len(timeline.item_ids):
+        raise InputError(f"k={settings.k} is more than the {len(timeline.item_ids):,} items of {log.name}.")
+    periods = make_periods(timeline, cuts)
     _require_held_out(log, settings, periods)
-    timeline.groups.require_protected(periods[-1].training.item_groups, periods[-1].training.user_groups)
-    facts = split_facts(timeline, cuts, periods)
+    facts, accuracy = split_facts(timeline, cuts, periods), f"ndcg_{settings.k}"
+    timeline.groups.require_protected(facts.item_groups, periods[-1].training.user_groups)
     scopes = (SAMPLED, FULL) if settings.protocol == "paper" else (FULL,)
-    goal, source = find_goal(RankingTask(), settings.select or "ndcg_20", facts)
+    goal, source = find_goal(RankingTask(), settings.select or accuracy, facts)
     fairness = _fairness_metric(settings, facts)
     recorded = settings.recorded() | {"labeller": timeline.groups.labeller.portable_request}
     recorded |= {"select": source.portable_request if source else goal.name}
     recorded |= {"protected": settings.protected.strip().casefold()} if settings.protected else {}
-    if goal.name == "ndcg_20":
+    if goal.name == accuracy:
         del recorded["select"]
     return Prepared(
         task=RankingTask(),
         protocol=settings.protocol,
-        fingerprint=timeline.groups.fingerprint,
+        fingerprint=timeline.fingerprint,
         settings=recorded,
         periods=periods,
         facts=facts,
-        accuracy_metric=f"{scopes[0]}ndcg_20",
+        accuracy_metric=scopes[0] + accuracy,
         fairness_metric=fairness and scopes[0] + fairness,
         selection=Selection(scopes[0] + goal.name, goal.direction or "maximize", source),
         tuned_for=scopes[0] + goal.name,
         scopes=scopes,
+        refits=settings.refit,
     )
 
 
@@ -92,7 +96,8 @@ def _fairness_metric(settings: RankingSettings, facts: RankingFacts) -> str | No
     groups = facts.item_groups
     if groups and groups.protected and settings.protocol == "paper":
         return "rnd" if facts.group_sizes[groups.protected] >= MIN_GROUP_SIZE else None
-    return "demand_gap_20" if len(facts.measured_groups) > 1 else None
+    family = "demand_gap" if settings.protocol == "paper" else "weighted_gap"
+    return f"{family}_{settings.k}" if len(facts.measured_groups) > 1 else None
 
 
 def _require_held_out(log: Log, settings: RankingSettings, periods: tuple[Period, ...]) -> None:
@@ -100,6 +105,10 @@ def _require_held_out(log: Log, settings: RankingSettings, periods: tuple[Period
         rule = "A held-out event counts only if its user and item also have a training event."
     elif settings.protocol == "paper":
         rule = f"A user needs {MIN_EVENTS_TO_EVALUATE} events, and the held-out item a training event."
+    elif settings.period:
+        rule = f"It has no event that can be ranked. Take a longer period than {settings.period}."
+    elif settings.protocol == "live":
+        rule = "No event of that period has an item from before its step. Take a smaller step or fewer folds."
     else:
         fewer = "--set folds=1 trains on more of the log, and " if len(periods) > 2 else ""
         rule = (
@@ -130,6 +139,9 @@ def describe_split(log: Log, settings: RankingSettings) -> dict[str, Any]:
         "windows": recorded["windows"],
         "labeller": data.facts.item_groups_from or recorded["labeller"],
         **data.facts.model_dump(mode="json"),
+        "title": layout.title,
+        "scored_share": data.facts.scored_share,
+        "scored_note": layout.scored_note(),
         "split_note": layout.split_note(),
         "group_notes": layout.group_notes(),
         "theta": settings.theta,

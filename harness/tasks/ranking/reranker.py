@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from pydantic import Field
@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 
 from harness.kernels.top import top_k
 from harness.settings import Settings
+from harness.tasks.ranking.events import Events
 from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
@@ -26,29 +27,43 @@ def pair_keys(user_keys: Tensor, item_keys: Tensor) -> Tensor:
     return ((mixed ^ (mixed >> 32)) * -4658895280553007687 >> 33) & (2**31 - 1)
 
 
-def top_lists(scores: Tensor, items: Tensor, user_keys: Tensor, item_keys: Tensor, length: int) -> Tensor:
-    """Each row's best `items`, padded, with tied scores in the order of `pair_keys`."""
+class TieKeys(NamedTuple):
+    """Of tied items, the one with the higher count comes first, and then the one with the higher key."""
+
+    users: Tensor
+    """One for each row."""
+    items: Tensor
+    counts: Tensor | None = None
+
+    def priority(self, rows: Tensor, items: Tensor) -> Tensor:
+        keys = pair_keys(self.users[rows, None], self.items[items])
+        return keys if self.counts is None else keys.add_(self.counts[items] << 31)
+
+
+def top_lists(scores: Tensor, items: Tensor, keys: TieKeys, length: int) -> Tensor:
+    """Each row's best `items`, padded."""
     length = min(length, scores.shape[1])
     values, columns = top_k(scores, min(length + 1, scores.shape[1]))
     ties = (values[:, 1:] == values[:, :-1]) & (values[:, 1:] != EXCLUDED)
     values, columns = values[:, :length], columns[:, :length]
+    if not ties.any():
+        return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING)
 
     # Where a tie crosses the end of the list, the keys also decide who gets in.
     rows = ties[:, length - 1 :].any(dim=1).nonzero().flatten()
     if len(rows):
         row_scores, last = scores[rows], values[rows, -1:]
         found, places = top_k(row_scores, int((row_scores >= last).sum(dim=1, dtype=torch.int32).max()))
-        priority = pair_keys(user_keys[rows, None], item_keys[items[rows[:, None], places]])
-        priority.masked_fill_(found < last, -1).masked_fill_(found > last, 2**31)
+        priority = keys.priority(rows, items[rows[:, None], places])
+        priority.masked_fill_(found < last, -1).masked_fill_(found > last, 2**62)
         columns[rows] = places.gather(1, priority.topk(length, sorted=False).indices)
 
     rows = ties.any(dim=1).nonzero().flatten()
-    if len(rows):
-        chosen = columns[rows]
-        keys = pair_keys(user_keys[rows, None], item_keys[items[rows[:, None], chosen]])
-        chosen = chosen.gather(1, keys.argsort(dim=1, descending=True, stable=True))
-        by_score = scores[rows[:, None], chosen].argsort(dim=1, descending=True, stable=True)
-        columns[rows] = chosen.gather(1, by_score)
+    chosen = columns[rows]
+    priority = keys.priority(rows, items[rows[:, None], chosen])
+    chosen = chosen.gather(1, priority.argsort(dim=1, descending=True, stable=True))
+    by_score = scores[rows[:, None], chosen].argsort(dim=1, descending=True, stable=True)
+    columns[rows] = chosen.gather(1, by_score)
     return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING)
 
 
@@ -61,12 +76,12 @@ class Candidates:
     """Which item each column is. It differs by row where candidates are sampled."""
     scores: Tensor
     """The model's. An item that must not be listed has minus infinity."""
-    tie_keys: tuple[Tensor, Tensor]
+    tie_keys: TieKeys
 
     def top(self, scores: Tensor | None = None, length: int = LIST_LENGTH) -> Tensor:
         """The best items by these scores or the model's, padded with -1. Ties fall as in every other row."""
         scores = self.scores if scores is None else scores.masked_fill(self.scores == EXCLUDED, EXCLUDED)
-        return top_lists(scores, self.items, *self.tie_keys, length)
+        return top_lists(scores, self.items, self.tie_keys, length)
 
     def look_up(self, values: Tensor) -> Tensor:
         """`values[items]`, without a copy for each user where all have the same candidates."""
@@ -109,7 +124,13 @@ class Reranker(ABC):
         return None
 
     def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:  # noqa: B027
-        """Called before any `rerank`. It can see any users' scores for the items that are new to them."""
+        """Called before any `rerank`, and after each `observe`. It can see any users' candidates."""
+
+    def observe(self, events: Events, view: RankingView) -> None:
+        """Take in the events since the last call. By default it starts afresh from the later view."""
+        config = self.config
+        vars(self).clear()
+        type(self).__init__(self, config, view)
 
     @abstractmethod
     def rerank(self, candidates: Candidates) -> Tensor:
@@ -133,8 +154,11 @@ class ForSomeUsers(Reranker):
     def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:
         self.inner.fit(candidates_of)
 
+    def observe(self, events: Events, view: RankingView) -> None:
+        self.inner.observe(events, view)
+
     def rerank(self, candidates: Candidates) -> Tensor:
-        own, keys = candidates.top(), candidates.tie_keys[0][:, None]
+        own, keys = candidates.top(), candidates.tie_keys.users[:, None]
         lists = torch.as_tensor(self.inner.rerank(candidates), device=own.device)
         is_chosen = pair_keys(keys, torch.zeros_like(keys)) < self.config.strength * 2**31
         return pad(lists, (0, own.shape[1] - lists.shape[-1]), value=PADDING).where(is_chosen, own)

@@ -1,7 +1,6 @@
 """What a ranking model hands to the evaluator, and the link losses that it is trained by."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -31,11 +30,11 @@ class Pairs:
 
 
 class Scorer(ABC):
-    """Scores from one encoding of the graph. Higher is better."""
+    """Scores from one encoding of the graph. Higher is better.
 
-    after: Callable[[Tensor], "Scorer"] | None = None
-    """A sequence model's scores once each user has gone on to one more item, or -1 for none. Where a user's
-    one validation item lies between their training items and their test item, the test is ranked by it."""
+    A scorer with state may define `observe(events, view)`, which gets the events since its last call and a
+    view of all that is known now. Without it, the model is built again on that view, with its weights.
+    """
 
     @abstractmethod
     def block(self, users: Tensor) -> Tensor:

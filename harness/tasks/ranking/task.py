@@ -11,8 +11,8 @@ import pandas as pd
 from harness.data.grouping import GroupNames
 from harness.errors import InputError
 from harness.tasks.base import Evaluator, Prepared, Task, ViewOptions
-from harness.tasks.facts import RankingFacts
-from harness.tasks.metric import Metric, Run
+from harness.tasks.facts import PAGE, RankingFacts
+from harness.tasks.metric import MeanOverAnswers, Metric, Run
 from harness.tasks.ranking.group_metrics import (
     CatalogueGap,
     Demand,
@@ -24,7 +24,11 @@ from harness.tasks.ranking.group_metrics import (
     GroupHitRate,
     RelativeDiscounted,
     RelativeHitRate,
+    Unmet,
     UserGap,
+    WeightedExposure,
+    WeightedGap,
+    WeightedGroupGap,
 )
 from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING, HeldOut, Period
 from harness.tasks.ranking.layout import RankingLayout
@@ -32,9 +36,11 @@ from harness.tasks.ranking.list_metrics import (
     NDCG,
     Coverage,
     Diversity,
+    EventReciprocalRank,
     Gini,
     HitRate,
     Novelty,
+    OfTargets,
     Precision,
     Recall,
     ReciprocalRank,
@@ -50,11 +56,13 @@ if TYPE_CHECKING:
     from harness.tasks.ranking.reranker import Reranker
     from harness.tasks.ranking.view import RankingView
 
-PAGE = 20
-"""The cut-off at which every result stores the metrics of groups and of variety."""
-AT_CUTOFF = (HitRate, Recall, Precision, NDCG, ReciprocalRank, Novelty, Diversity, Coverage, Gini)
-OF_ANY_GROUP = (Exposure, Demand, Gap, GroupHitRate)
-OF_PROTECTED = (CatalogueGap, First)
+TOP = 5
+"""Every result also stores the weighted gap of so few places."""
+ACCURACY = (HitRate, Recall, Precision, NDCG, ReciprocalRank)
+AT_CUTOFF = (*ACCURACY, Novelty, Diversity, Coverage, Gini)
+OF_ALL_GROUPS = (DemandGap, WeightedGap)
+OF_ANY_GROUP = (Exposure, WeightedExposure, Demand, Gap, WeightedGroupGap, GroupHitRate)
+OF_PROTECTED = (Unmet, CatalogueGap, First)
 
 
 class RankingTask(Task[RankingSettings, RankingFacts, Period]):
@@ -79,32 +87,49 @@ class RankingTask(Task[RankingSettings, RankingFacts, Period]):
         return RankingView(training, device, fair, options.edge_order_seed, options.features)
 
     def make_evaluator(
-        self, period: Period, device: torch.device, reranker: Reranker | None = None
+        self,
+        period: Period,
+        device: torch.device,
+        reranker: Reranker | None = None,
+        features: Features | None = None,
     ) -> Evaluator:
         from harness.tasks.ranking.evaluation import RankingEvaluator
 
-        return RankingEvaluator(period, device, reranker)
+        return RankingEvaluator(period, device, reranker, features)
 
     def find_metric(self, name: str, facts: RankingFacts) -> Metric | None:
         items, users = facts.item_groups, facts.user_groups
-        for kind in (*AT_CUTOFF, DemandGap) if items else AT_CUTOFF:
+        for kind in (*AT_CUTOFF, *OF_ALL_GROUPS) if items else AT_CUTOFF:
             if match := re.fullmatch(rf"{kind.family}_(\d+)", name):
                 return kind(_cutoff(match[1]))
         if items and (metric := _of_items(name, items)):
             return metric
+        if name == EventReciprocalRank.name:
+            return EventReciprocalRank()
+        for kind in ACCURACY:
+            if match := re.fullmatch(rf"{kind.family}_(\d+)_(first|repeat)", name):
+                if match[2] == "repeat" and not facts.keeps_repeats:
+                    raise InputError(
+                        f"{name} needs the repeats, which are dropped here. Pass --set repeats=keep."
+                    )
+                return OfTargets(kind(_cutoff(match[1])), match[2])
         return self._of_users(name, users, facts) if users else None
 
     def metric_names(self, facts: RankingFacts) -> list[str]:
         names = [
-            metric.name for metric in self.standard_metrics(facts) if metric.depth in (1, PAGE, LIST_LENGTH)
+            metric.name
+            for metric in self.standard_metrics(facts)
+            if metric.depth in (1, facts.k, LIST_LENGTH)
         ]
         listed = {name for name in names if not re.search(r"_1(00)?$", name)}
-        return sorted(listed | {f"{kind.family}_{PAGE}" for kind in AT_CUTOFF})
+        return sorted(listed | {f"{kind.family}_{facts.k}" for kind in AT_CUTOFF})
 
     def example_metrics(self) -> list[Metric]:
         items = GroupNames(side="item", names=("GROUP", "PROTECTED"), protected="PROTECTED")
         return [
-            *(kind(PAGE) for kind in (*AT_CUTOFF, DemandGap)),
+            *(kind(PAGE) for kind in (*AT_CUTOFF, *OF_ALL_GROUPS)),
+            *(OfTargets(NDCG(PAGE), kind) for kind in OfTargets.KINDS),
+            EventReciprocalRank(),
             *(kind(items, "GROUP", PAGE) for kind in OF_ANY_GROUP),
             *(kind(items, "PROTECTED", PAGE) for kind in OF_PROTECTED),
             *_relative(items),
@@ -114,24 +139,16 @@ class RankingTask(Task[RankingSettings, RankingFacts, Period]):
 
     def standard_metrics(self, facts: RankingFacts) -> list[Metric]:
         metrics: list[Metric] = [kind(int(k)) for k in CUTOFFS for kind in (HitRate, Precision, NDCG)]
-        metrics += [kind(PAGE) for kind in (ReciprocalRank, Novelty, Coverage, Gini)]
+        metrics += [EventReciprocalRank(), *_of_page(facts, PAGE), *_of_page(facts, facts.k)]
         if items := facts.item_groups:
-            for group in facts.measured_groups:
-                metrics += [kind(items, group, PAGE) for kind in OF_ANY_GROUP]
-            metrics.append(DemandGap(PAGE))
-            if protected := items.protected:
-                metrics += [*_relative(items), *(kind(items, protected, PAGE) for kind in OF_PROTECTED)]
-        if users := facts.user_groups:
-            for metric in (HitRate(PAGE), NDCG(PAGE)):
-                metrics += [
-                    *(ForUsers(metric, users, group) for group in facts.measured_user_groups),
-                    UserGap(metric),
-                ]
-        return metrics
+            metrics += [WeightedGap(TOP), *_relative(items)]
+        return list({metric.name: metric for metric in metrics}.values())
 
     def tracked_metrics(self, facts: RankingFacts) -> list[Metric]:
-        items = facts.item_groups
-        return [NDCG(PAGE), HitRate(PAGE), *([*_relative(items), DemandGap(PAGE)] if items else [])]
+        metrics: list[Metric] = [NDCG(facts.k), HitRate(facts.k)]
+        if items := facts.item_groups:
+            metrics += [*_relative(items), *(kind(facts.k) for kind in OF_ALL_GROUPS)]
+        return metrics
 
     def answers_of(self, period: Period, part: HeldOut, answer: np.ndarray) -> Lists:
         return Lists(answer, period.training, part)
@@ -150,7 +167,7 @@ class RankingTask(Task[RankingSettings, RankingFacts, Period]):
         metric = self.find_metric(
             plain.removeprefix("user_gap_"), facts.model_copy(update={"user_groups": None})
         )
-        if metric is None or not metric.is_per_user:
+        if metric is None or not (metric.is_per_user or isinstance(metric, MeanOverAnswers)):
             return None
         return ForUsers(metric, groups, group) if group else UserGap(metric)
 
@@ -169,6 +186,27 @@ class _ListsOfFormat1(Lists):
 
     def group_hits(self, name: str, k: int) -> np.ndarray:
         return self._details[f"{self._scope}hits_{k}_{name.lower()}"].to_numpy()
+
+
+def _of_page(facts: RankingFacts, k: int) -> list[Metric]:
+    """Those that a result stores at one cut-off."""
+    metrics: list[Metric] = [
+        kind(k) for kind in (HitRate, Precision, NDCG, ReciprocalRank, Novelty, Coverage, Gini)
+    ]
+    if facts.keeps_repeats:
+        metrics += [OfTargets(NDCG(k), kind) for kind in OfTargets.KINDS]
+    if items := facts.item_groups:
+        metrics += [kind(items, group, k) for group in facts.measured_groups for kind in OF_ANY_GROUP]
+        metrics += [kind(k) for kind in OF_ALL_GROUPS]
+        if items.protected:
+            metrics += [kind(items, items.protected, k) for kind in OF_PROTECTED]
+    if users := facts.user_groups:
+        for metric in (HitRate(k), NDCG(k)):
+            metrics += [
+                *(ForUsers(metric, users, group) for group in facts.measured_user_groups),
+                UserGap(metric),
+            ]
+    return metrics
 
 
 def _relative(groups: GroupNames) -> list[Metric]:

@@ -1,20 +1,22 @@
-"""A log in time order, from which each fit's arrays are taken."""
+"""A log in time order, from which each fit's training data is taken."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
+from harness.data.grouping import GroupNames
 from harness.data.labellers import History, head_items
 from harness.data.log import Log
-from harness.data.snapshots import equal_count_windows, equal_length_windows
+from harness.data.snapshots import cut_windows
 from harness.errors import InputError
+from harness.plugins.hashing import digest
+from harness.tasks.flat import array_hash
 from harness.tasks.ranking.group_sources import GroupSources
-from harness.tasks.ranking.heldout import HeldOut, Period, seeded_keys
+from harness.tasks.ranking.heldout import seeded_keys
 from harness.tasks.ranking.settings import RankingSettings
-from harness.tasks.ranking.split import Cut, hold_out, order_events
+from harness.tasks.ranking.split import Cut, order_events
 from harness.tasks.ranking.training_data import TrainingData
 
 MAX_VERTEX_SNAPSHOTS = 200_000_000
@@ -23,9 +25,12 @@ MAX_VERTEX_SNAPSHOTS = 200_000_000
 class Timeline:
     def __init__(self, log: Log, settings: RankingSettings) -> None:
         """`settings` are resolved."""
-        self.log, self.settings = log, settings
+        first_time_events, self.settings = len(log.events), settings
+        self.log = log = log.with_repeats() if settings.repeats == "keep" else log
         self.groups = GroupSources(log, settings)
-        self.events = order_events(log, settings.split_seed)
+        order = order_events(log, settings)
+        self.events = log.events.iloc[order].reset_index(drop=True)
+        self.is_first_time = order < first_time_events
         if log.shared_vertices:
             codes, ids = _numbered(pd.concat([self.events["user"], self.events["item"]]))
             (self.users, self.items), self.user_ids, self.item_ids = np.split(codes, 2), ids, ids
@@ -33,46 +38,53 @@ class Timeline:
             self.users, self.user_ids = _numbered(self.events["user"])
             self.items, self.item_ids = _numbered(self.events["item"])
         self.times = self.events["time"].to_numpy() if log.has_times else None
+        self.ratings = self.events["rating"].to_numpy(np.float32) if "rating" in self.events else None
 
-    def period(self, cut: Cut) -> Period:
+    @property
+    def fingerprint(self) -> str:
+        """Of the events and their groups, and of the rows' order where that counts."""
+        if self.settings.ties == "hash":
+            return self.groups.fingerprint
+        return digest([self.groups.fingerprint, array_hash({"users": self.users, "items": self.items})])
+
+    def training(self, cut: Cut) -> TrainingData:
         known, settings = Vocabulary(self, cut.train), self.settings
-        negatives = settings.negatives if settings.protocol == "paper" else None
-        training = self._training(known, cut)
-        seen, parts = training.off_limits, list[HeldOut | None]()
-        for number, mask in enumerate((cut.valid, cut.test)):
-            if mask is None:
-                parts.append(None)
-                continue
-            targets = known.matrix(mask)
-            parts.append(hold_out(targets, seen, negatives, [settings.split_seed, number]))
-            seen = seen + targets
-        return Period(training, parts[0], parts[1], settings.split_seed)
-
-    def _training(self, known: "Vocabulary", cut: Cut) -> TrainingData:
-        users, items = known.rows[cut.train], known.columns[cut.train]
-        order, history = np.lexsort((items, users)), known.history
+        items, history = known.columns[cut.train], known.history
         groups = self.groups.of_items(known.item_ids, history)
-        ratings = self.events["rating"].to_numpy(np.float32)[cut.train] if "rating" in self.events else None
-        return TrainingData(
+        by_event = {
+            "times": history.times if history else None,
+            "windows": history.windows if history else None,
+            "ratings": None if self.ratings is None else self.ratings[cut.train],
+        }
+        return TrainingData.in_order(
+            known.rows[cut.train],
+            items,
+            by_event,
             user_ids=known.user_ids,
             item_ids=known.item_ids,
-            users=users[order],
-            items=items[order],
-            in_time_order=order.argsort(),
             head=head_items(
-                np.bincount(items, minlength=len(known.item_ids)), self.settings.head_ratio, known.tie_keys
+                np.bincount(items, minlength=len(known.item_ids)), settings.head_ratio, known.tie_keys
             ),
-            times=history.times[order] if history else None,
             rows_in_order="order" in self.events,
-            ratings=None if ratings is None else ratings[order],
-            windows=history.windows[order] if history else None,
             n_snapshots=history.n_windows if history else 0,
             shared_vertices=self.log.shared_vertices,
-            cumulative=self.settings.cumulative,
+            cumulative=settings.cumulative,
             item_groups=groups,
             user_groups=self.groups.of_users(known.user_ids),
-            expected_demand=_mean_shares(self.earlier_demand(cut), groups.names) if groups else None,
+            expected_demand=self.expected_demand(cut, groups),
+            keeps_repeats=settings.repeats == "keep",
+            k=settings.k,
         )
+
+    def expected_demand(self, cut: Cut, groups: GroupNames | None) -> np.ndarray | None:
+        return _mean_shares(self.earlier_demand(cut), groups.names) if groups else None
+
+    def history(self, item_ids: np.ndarray, items: np.ndarray, times: np.ndarray) -> History:
+        count, keys = self.settings.snapshots or 1, self.tie_keys(item_ids)
+        return History(item_ids, items, times, cut_windows(times, count, self.settings.windows), count, keys)
+
+    def tie_keys(self, item_ids: np.ndarray) -> np.ndarray:
+        return seeded_keys(pd.Series(item_ids), self.settings.split_seed)
 
     def earlier_demand(self, cut: Cut) -> pd.DataFrame:
         """The `user` and `group` of each event of the last training period, by the groups from before it.
@@ -112,29 +124,21 @@ class Vocabulary:
     def is_seen(self) -> np.ndarray:
         return (self.rows >= 0) & (self.columns >= 0)
 
-    def matrix(self, mask: np.ndarray) -> csr_array:
-        chosen = mask & self.is_seen
-        entries = (np.ones(chosen.sum(), dtype=bool), (self.rows[chosen], self.columns[chosen]))
-        return csr_array(entries, shape=(len(self.user_ids), len(self.item_ids))).sorted_indices()
-
     @cached_property
     def tie_keys(self) -> np.ndarray:
-        return seeded_keys(pd.Series(self.item_ids), self.timeline.settings.split_seed)
+        return self.timeline.tie_keys(self.item_ids)
 
     @cached_property
     def history(self) -> History | None:
-        if self.timeline.times is None:
+        if (times := self.timeline.times) is None:
             return None
-        settings, times = self.timeline.settings, self.timeline.times[self.train]
-        count, vertices = settings.snapshots or 1, len(self.user_ids) + len(self.item_ids)
+        count, vertices = self.timeline.settings.snapshots or 1, len(self.user_ids) + len(self.item_ids)
         if vertices * count > MAX_VERTEX_SNAPSHOTS:
             raise InputError(
                 f"{vertices:,} vertices in {count} snapshots are past the limit of "
                 f"{MAX_VERTEX_SNAPSHOTS:,} in all. Use fewer snapshots, a date window or k_core."
             )
-        by_length = settings.windows == "equal-length"
-        windows = equal_length_windows(times, count) if by_length else equal_count_windows(len(times), count)
-        return History(self.item_ids, self.columns[self.train], times, windows, count, self.tie_keys)
+        return self.timeline.history(self.item_ids, self.columns[self.train], times[self.train])
 
 
 def _mean_shares(demand: pd.DataFrame, names: tuple[str, ...]) -> np.ndarray | None:

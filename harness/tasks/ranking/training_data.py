@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,20 +11,21 @@ from scipy.sparse import csr_array, eye_array
 
 from harness.data.grouping import MIN_GROUP_SIZE, Grouping, Side
 from harness.errors import GroupTooSmall, ImpossiblePairing, unknown_name
+from harness.tasks.facts import PAGE
 
 SCORES_PER_BLOCK = 4_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingData:
-    """Training edges, sorted by user and then item. Nothing here depends on a held-out event."""
+    """Training events, sorted by user, item and time. Nothing here depends on a held-out event."""
 
     user_ids: np.ndarray
     item_ids: np.ndarray
     users: np.ndarray
     items: np.ndarray
     in_time_order: np.ndarray
-    """The edges' positions, oldest first. Simultaneous ones are in a seeded order."""
+    """The events' positions, oldest first. Simultaneous ones are in a seeded order."""
     head: np.ndarray
     """A mask of the items with the most training events."""
     times: np.ndarray | None = None
@@ -31,7 +33,7 @@ class TrainingData:
     """Whether each user's events are known to be in order, though they have no times."""
     ratings: np.ndarray | None = None
     windows: np.ndarray | None = None
-    """Each edge's snapshot; None for data without times."""
+    """Each event's snapshot; None for data without times."""
     n_snapshots: int = 0
     cumulative: bool = False
     shared_vertices: bool = False
@@ -40,6 +42,20 @@ class TrainingData:
     user_groups: Grouping | None = None
     expected_demand: np.ndarray | None = None
     """For each item group, the share of demand that it got one period earlier, as it was then."""
+    keeps_repeats: bool = False
+    """Whether a pair can have several events, and a list can hold what its user already has."""
+    k: int = PAGE
+
+    @classmethod
+    def in_order(
+        cls, users: np.ndarray, items: np.ndarray, by_event: dict[str, np.ndarray | None], **fields: Any
+    ) -> "TrainingData":
+        """From events in time order. `by_event` has their `times`, `ratings` and `windows`."""
+        order = np.argsort(users * len(fields["item_ids"]) + items, kind="stable")
+        fields |= {name: None if values is None else values[order] for name, values in by_event.items()}
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return cls(users=users[order], items=items[order], in_time_order=places, **fields)
 
     @property
     def n_users(self) -> int:
@@ -59,29 +75,49 @@ class TrainingData:
         return self.first_item + self.n_items
 
     @property
-    def n_edges(self) -> int:
+    def n_events(self) -> int:
         return len(self.users)
+
+    @property
+    def n_edges(self) -> int:
+        return len(self.edges)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """The position of each pair's latest event."""
+        is_last = np.ones(self.n_events, dtype=bool)
+        is_last[:-1] = (self.users[1:] != self.users[:-1]) | (self.items[1:] != self.items[:-1])
+        return np.flatnonzero(is_last)
 
     @property
     def evaluation_memory(self) -> int:
         """Bytes for the split's arrays, a few blocks of scores, and every user's lists and metrics."""
         return (
-            100 * self.n_edges + 40 * min(SCORES_PER_BLOCK, self.n_users * self.n_items) + 5000 * self.n_users
+            100 * self.n_events
+            + 40 * min(SCORES_PER_BLOCK, self.n_users * self.n_items)
+            + 5000 * self.n_users
         )
 
     @cached_property
     def matrix(self) -> csr_array:
-        entries = (np.ones(self.n_edges, dtype=bool), (self.users, self.items))
+        entries = (np.ones(self.n_events, dtype=bool), (self.users, self.items))
         return csr_array(entries, shape=(self.n_users, self.n_items))
 
     @cached_property
     def off_limits(self) -> csr_array:
-        """What is neither a candidate nor a negative for each user: their items, and they themselves."""
-        return (
-            self.matrix + eye_array(self.n_users, dtype=bool, format="csr")
-            if self.shared_vertices
-            else self.matrix
-        )
+        """What is no negative for each user: their items, and they themselves."""
+        return self.matrix + self._themselves
+
+    @property
+    def hidden(self) -> csr_array:
+        """What is no candidate for each user."""
+        return self._themselves if self.keeps_repeats else self.off_limits
+
+    @property
+    def _themselves(self) -> csr_array:
+        if self.shared_vertices:
+            return eye_array(self.n_users, dtype=bool, format="csr")
+        return csr_array((self.n_users, self.n_items), dtype=bool)
 
     def require_snapshots(self) -> None:
         if self.windows is None:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from harness.errors import GroupTooSmall, ImpossiblePairing
 from harness.settings import Settings
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.events import Batch, Events, Sequences
+from harness.tasks.ranking.histories import Histories
 from harness.tasks.ranking.negatives import NegativeSampler
 from harness.tasks.ranking.scorer import LinkLosses, LinkScores, LossName, Pairs, Scorer, Step
 from harness.tasks.ranking.training_data import Features, TrainingData
@@ -47,14 +48,31 @@ class RankingView:
         self.device, self.fair = torch.device(device), fair
         self.n_users, self.n_items, self.n_vertices = data.n_users, data.n_items, data.n_vertices
         self.n_snapshots, self.first_item = data.n_snapshots, data.first_item
+        self.n_events, self.k, self.keeps_repeats = data.n_events, data.k, data.keeps_repeats
+        self.newcomer: int | None = None
+        """Under `live`, the user without an event who stands for everyone who has yet to come."""
+        self.has_item_groups = data.item_groups is not None
         self._order: Tensor | None = None
         if edge_order_seed is not None:
             shuffle = np.random.default_rng(edge_order_seed).random(data.n_edges)
-            self._order = self._tensor(np.lexsort((shuffle, data.users)))
-        self.edges = self._pairs(self._tensor(data.users), self._tensor(data.items))
+            self._order = self._tensor(np.lexsort((shuffle, data.users[data.edges])))
         self.loss_calls = self.steps_taken = 0
-        self._step = Step(self.edges)
         self._fair_sides: dict[str, tuple[Side, Tensor]] = {}
+
+    @cached_property
+    def edges(self) -> Pairs:
+        """Each pair once."""
+        data = self._data
+        return self._pairs(self._tensor(data.users[data.edges]), self._tensor(data.items[data.edges]))
+
+    @cached_property
+    def item_counts(self) -> Tensor:
+        """Each item's events."""
+        return self._tensor(np.bincount(self._data.items, minlength=self.n_items))
+
+    @cached_property
+    def histories(self) -> Histories:
+        return Histories(self._data)
 
     @cached_property
     def graph(self) -> Graph:
@@ -63,19 +81,19 @@ class RankingView:
 
     @cached_property
     def windows(self) -> Tensor:
-        """The window of each of `edges`."""
+        """The window of each of `events`."""
         self._data.require_snapshots()
-        return self._in_edge_order(self._tensor(np.asarray(self._data.windows)))
+        return self._tensor(np.asarray(self._data.windows)[self._data.in_time_order])
 
     @cached_property
     def snapshots(self) -> list[Graph]:
         """One graph a window, oldest first, each on all the vertices."""
-        return self.cumulative_snapshots if self._data.cumulative else self._graphs(self.windows.eq)
+        return self.cumulative_snapshots if self._data.cumulative else self._graphs(np.equal)
 
     @cached_property
     def cumulative_snapshots(self) -> list[Graph]:
         """The same, each with the edges of the earlier windows too."""
-        return self._graphs(self.windows.le)
+        return self._graphs(np.less_equal)
 
     @cached_property
     def events(self) -> Events:
@@ -87,13 +105,13 @@ class RankingView:
     @cached_property
     def sequences(self) -> Sequences:
         """Where only the rows' order is known, every time is 0."""
-        events = self._events(np.zeros(self._data.n_edges)) if self._data.rows_in_order else self.events
+        events = self._events(np.zeros(self.n_events)) if self._data.rows_in_order else self.events
         return Sequences(events, self.n_users)
 
     @cached_property
     def ratings(self) -> Tensor:
-        """The rating of each of `edges`; NaN where there is none."""
-        return self._in_edge_order(torch.tensor(self._ratings, device=self.device))
+        """The latest rating of each of `edges`; NaN where there is none."""
+        return self._in_edge_order(torch.tensor(self._ratings[self._data.edges], device=self.device))
 
     @cached_property
     def user_ids(self) -> np.ndarray:
@@ -125,7 +143,7 @@ class RankingView:
     @cached_property
     def expected_demand(self) -> Tensor | None:
         """For each item group, the share of demand that the group of one period earlier went on to get."""
-        demand = self._data.expected_demand
+        demand = self._expected_demand
         return None if demand is None else torch.tensor(demand, dtype=torch.float32, device=self.device)
 
     def user_features(self, *columns: str) -> Tensor:
@@ -138,10 +156,11 @@ class RankingView:
     def batches(self, size: int, negatives: int = 1) -> Iterator[Batch]:
         """Every training event once, in a fresh order and with fresh negatives."""
         data = self._data
-        users, items, edges = map(self._tensor, (data.users, data.items, data.in_time_order))
-        drawn = torch.stack([self._negatives() for _ in range(negatives)], dim=1)
-        for positions in torch.randperm(data.n_edges, device=self.device).split(size):
-            chosen = edges[positions]
+        users, items, places = map(self._tensor, (data.users, data.items, data.in_time_order))
+        draw = partial(self._sampler.draw_for, users) if data.keeps_repeats else self._negatives
+        drawn = torch.stack([draw() for _ in range(negatives)], dim=1)
+        for positions in torch.randperm(data.n_events, device=self.device).split(size):
+            chosen = places[positions]
             yield Batch(users[chosen], items[chosen], drawn[chosen], positions)
 
     def steps(self, loss: LossName, size: int | None, softmax_negatives: int) -> Iterator[None]:
@@ -202,8 +221,14 @@ class RankingView:
             self._sampler.draw_for(self.edges.users) if self._data.shared_vertices else self._sampler.draw()
         )
 
-    def _graphs(self, belongs: Callable[[int], Tensor]) -> list[Graph]:
-        return [self._graph(mask) for mask in map(belongs, range(self.n_snapshots))]
+    def _graphs(self, belongs: Callable[[np.ndarray, int], np.ndarray]) -> list[Graph]:
+        """A snapshot has each pair of which an event belongs to it."""
+        data, graphs = self._data, []
+        data.require_snapshots()
+        for number in range(self.n_snapshots):
+            events = belongs(np.asarray(data.windows), number).cumsum()[data.edges]
+            graphs.append(self._graph(self._in_edge_order(self._tensor(np.diff(events, prepend=0)) > 0)))
+        return graphs
 
     def _graph(self, chosen: Tensor | slice) -> Graph:
         return Graph.between(
@@ -215,6 +240,14 @@ class RankingView:
             chosen = places.sort().values
             yield Pairs(self.edges.users[chosen], self.edges.items[chosen], self.n_users, self.n_items)
 
+    @property
+    def _expected_demand(self) -> np.ndarray | None:
+        return self._data.expected_demand
+
+    @cached_property
+    def _step(self) -> Step:
+        return Step(self.edges)
+
     @cached_property
     def _sampler(self) -> NegativeSampler:
         users, items = map(self._tensor, self._data.off_limits.nonzero())
@@ -223,7 +256,7 @@ class RankingView:
     @cached_property
     def _ratings(self) -> np.ndarray:
         ratings = self._data.ratings
-        return np.full(self._data.n_edges, np.nan, np.float32) if ratings is None else ratings
+        return np.full(self.n_events, np.nan, np.float32) if ratings is None else ratings
 
     def _feature_rows(self, side: str, ids: np.ndarray, columns: tuple[str, ...]) -> Tensor:
         if self._features is None:

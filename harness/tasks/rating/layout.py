@@ -37,7 +37,7 @@ class RatingLayout(Layout[RatingFacts]):
         ]
 
     def notes(self) -> list[str]:
-        notes = [self._evaluated()]
+        notes = [self.scored_note(), self._evaluated()]
         if dropped := self.facts.left_out:
             notes.append(f"Ratings left out: {counted(dropped)}.")
         for group, ratings in self.facts.missing_classes["test"].items():

@@ -64,7 +64,9 @@ class RatingTask(Task[RatingSettings, RatingFacts, Period]):
 
         return RatingView(training, device, options.edge_order_seed)
 
-    def make_evaluator(self, period: Period, device: torch.device, reranker: object = None) -> Evaluator:
+    def make_evaluator(
+        self, period: Period, device: torch.device, reranker: object = None, features: object = None
+    ) -> Evaluator:
         from harness.tasks.rating.evaluation import RatingEvaluator
 
         return RatingEvaluator(period, device)

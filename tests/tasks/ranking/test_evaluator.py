@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from harness.errors import Diverged
 from harness.model import DotScorer, RankingView
 from harness.rerankers.quota import Quota
 from harness.tasks.ranking.evaluation import RankingEvaluator
+from harness.tasks.ranking.ranker import Ranker
 from support import ranking_data, run, small_data
 
 CPU = torch.device("cpu")
@@ -19,8 +21,8 @@ CPU = torch.device("cpu")
 
 def listed_for(data, scorer, part=None, reranker=None, block_size=None):
     evaluator = RankingEvaluator(data.periods[0], CPU, reranker)
-    evaluator.block_size = block_size or evaluator.block_size
-    return evaluator.answer(scorer, part or data.test, data.scopes)
+    with patch.object(Ranker, "block_size", block_size or Ranker.block_size):
+        return evaluator.answer(scorer, part or data.test, data.scopes)
 
 
 def random_scorer(data):
@@ -80,7 +82,7 @@ from harness.tasks.ranking.settings import RankingSettings
 pairs = np.arange(120_000)
 events = pd.DataFrame({"user": (pairs % 20_000).astype(str), "item": (pairs % 50_000).astype(str)})
 events = events.assign(part=np.where(pairs < 100_000, "train", "test"), time=pairs)
-(data,) = prepare(Log("large", events), RankingSettings()).periods
+_, data = prepare(Log("large", events), RankingSettings()).periods
 assert (len(data.test.users), data.training.n_items) == (20_000, 50_000)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 scorer = DotScorer(torch.randn(20_000, 4), torch.randn(50_000, 4))

@@ -16,7 +16,7 @@ from harness.tasks.metric import Run
 from harness.tasks.ranking import list_metrics
 from harness.tasks.ranking.heldout import UNKNOWN, HeldOut
 from harness.tasks.ranking.lists import Lists
-from harness.tasks.ranking.reranker import EXCLUDED, pair_keys, top_lists
+from harness.tasks.ranking.reranker import EXCLUDED, TieKeys, pair_keys, top_lists
 from harness.tasks.ranking.task import RankingTask
 from harness.tasks.ranking.training_data import TrainingData
 
@@ -121,15 +121,26 @@ def test_novelty_and_diversity_follow_the_training_events(monkeypatch):
     assert metrics["diversity_6"] == pytest.approx(np.mean(distances))
 
 
-def test_a_user_counts_once_over_periods_and_the_demand_gap_once_a_period():
+def test_a_user_counts_once_over_periods_and_every_gap_once_a_period():
     groups = np.array([RISING] * 5 + [TAIL] * 5)
     # The first period starves rising items by 1/2, and the second floods them by 1.
     first = lists_of([[5], [5]], targets([[0], [5]], 10), groups, users=["a", "b"])
     second = lists_of([[0]], targets([[5]], 10), groups, users=["b"])
     metrics = Measured(first, second)
     assert metrics["hr_20"] == (0 + (1 + 0) / 2) / 2
-    assert metrics["gap_20_t2h"] == (-1 + (0 + 1) / 2) / 2
+    assert metrics["gap_20_t2h"] == (-1 / 2 + 1) / 2
     assert metrics["demand_gap_20"] == (1 / 2 + 1) / 2
+
+
+def test_weighted_exposure_and_unmet_demand_by_hand():
+    groups, second = np.array([RISING] * 5 + [TAIL] * 5), 1 / np.log2(3)
+    # The first list has a rising item on top, and the second has it below. Rising items 0 and 1 are wanted.
+    metrics = Measured(lists_of([[0, 5], [5, 0]], targets([[0], [1, 6]], 10), groups, users=["a", "b"]))
+    lone = Measured(lists_of([[5, 0]], targets([[0]], 10), groups, users=["a"]))
+    assert lone["weighted_exposure_20_t2h"] == pytest.approx(second / (1 + second))
+    assert lone["weighted_gap_20"] == lone["unmet_20_t2h"] == pytest.approx(1 / (1 + second))
+    assert metrics["weighted_gap_20_t2h"] == pytest.approx(1 / 2 - 3 / 4)
+    assert metrics["unmet_20_t2h"] == pytest.approx((0 + 1 / 2) / (1 + 1 / 2))
 
 
 def test_a_group_that_is_too_small_drops_out_of_that_period_only():
@@ -193,17 +204,22 @@ def test_gini_is_half_the_relative_mean_difference():
     )
 
 
+@pytest.mark.parametrize("most_events", [1, 3])
 @pytest.mark.parametrize(("levels", "length"), [(2, 10), (5, 10), (1000, 10), (3, 40), (1, 30)])
-def test_top_lists_equal_a_full_sort_by_score_and_key(levels, length):
+def test_top_lists_equal_a_full_sort_by_score_count_and_key(levels, length, most_events):
     torch.manual_seed(levels)
     scores = torch.randint(levels, (50, 30)).float().masked_fill(torch.rand(50, 30) < 0.4, EXCLUDED)
     user_keys, item_keys = torch.randint(2**62, (50,)), torch.randint(2**62, (30,))
     keys = pair_keys(user_keys[:, None], item_keys)
-    lists = top_lists(scores, torch.arange(30).expand(50, -1), user_keys, item_keys, length)
+    counts = torch.randint(most_events, (30,))
+    ties = TieKeys(user_keys, item_keys, counts if counts.any() else None)
+    lists = top_lists(scores, torch.arange(30).expand(50, -1), ties, length)
     for row in range(50):
         allowed = [item for item in range(30) if scores[row, item] != EXCLUDED]
         expected = sorted(
-            allowed, key=lambda item, row=row: (scores[row, item], keys[row, item]), reverse=True
+            allowed,
+            key=lambda item, row=row: (scores[row, item], counts[item], keys[row, item]),
+            reverse=True,
         )
         assert lists[row].tolist() == (expected + [-1] * 30)[: min(length, 30)]
 

@@ -16,7 +16,7 @@ from support import make_log, ranking_data, run, small_data
 
 
 def split_events(log, settings):
-    events = order_events(log, settings.split_seed)
+    events = log.events.iloc[order_events(log, settings)].reset_index(drop=True)
     first, *_ = cuts = cut_events(log.name, events, settings.resolved(log))
     return events.assign(part=np.select([first.valid, cuts[-1].test], ["valid", "test"], "train"))
 

@@ -80,8 +80,12 @@ def test_shuffled_edges_keep_their_negatives_and_windows():
     def triples(order_seed):
         view = RankingView(small_data().training, edge_order_seed=order_seed)
         torch.manual_seed(0)
+        windows = torch.zeros(view.n_vertices, view.n_vertices, dtype=torch.long)
+        for number, graph in enumerate(view.snapshots):
+            windows[tuple(graph.edge_index)] = number
+        windows = windows[view.edges.users, view.edges.items + view.first_item]
         return torch.stack(
-            [view.edges.users, view.edges.items, view.windows, view.draw_negatives().items]
+            [view.edges.users, view.edges.items, windows, view.draw_negatives().items]
         ).T.tolist()
 
     assert triples(1) != triples(2) and sorted(triples(1)) == sorted(triples(2))
