@@ -3,6 +3,8 @@
 import ctypes
 import platform
 
+import pyarrow
+
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 LARGEST_REUSED = 32 * 2**20
 """The most that every 64-bit glibc accepts. Larger tensors go back to the system when they are freed."""
@@ -18,6 +20,7 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Between fits that share a process, so that one's peak does not count for the next."""
+    """After a large piece of work, so that its peak does not count for what follows."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+    pyarrow.default_memory_pool().release_unused()

@@ -8,6 +8,7 @@ from harness.data.named.downloads import is_here, unavailable
 from harness.data.named.sets import NAMED_SETS
 from harness.data.spec import ReadSettings
 from harness.errors import ImpossiblePairing
+from harness.kernels.allocator import release_freed_memory
 from harness.messages import slow_step
 from harness.plan.assignments import data_scoped
 from harness.plan.options import DatasetEntry
@@ -58,4 +59,6 @@ class DatasetCache:
             with slow_step(f"Reading the features of {log.name}"):
                 return replace(plain, features=task.read_features(log, settings))
         with slow_step(f"Splitting {log.name}"):
-            return Dataset.of(log.name, task.prepare(log, settings), reading, settings)
+            prepared = task.prepare(log, settings)
+        release_freed_memory()
+        return Dataset.of(log.name, prepared, reading, settings)

@@ -10,7 +10,7 @@ class Histories:
     """An event's position is its number in time order, from 0."""
 
     def __init__(self, data: TrainingData) -> None:
-        self._items = data.items[data.in_time_order]
+        self._items = data.items[data.in_time_order].astype(np.int64)
         self._count = data.n_events
         # Each user has a run of `_positions`, with room to grow. One that is full moves to the end.
         self._positions = data.users[data.in_time_order].argsort(stable=True)

@@ -53,7 +53,7 @@ class Timeline:
         groups = self.groups.of_items(known.item_ids, history)
         by_event = {
             "times": history.times if history else None,
-            "windows": history.windows if history else None,
+            "windows": history.windows.astype(np.int16) if history else None,
             "ratings": None if self.ratings is None else self.ratings[cut.train],
         }
         return TrainingData.in_order(

@@ -51,11 +51,12 @@ class TrainingData:
         cls, users: np.ndarray, items: np.ndarray, by_event: dict[str, np.ndarray | None], **fields: Any
     ) -> "TrainingData":
         """From events in time order. `by_event` has their `times`, `ratings` and `windows`."""
-        order = np.argsort(users * len(fields["item_ids"]) + items, kind="stable")
+        order = np.argsort(users.astype(np.int64) * len(fields["item_ids"]) + items, kind="stable")
         fields |= {name: None if values is None else values[order] for name, values in by_event.items()}
-        places = np.empty_like(order)
+        places = np.empty(len(order), dtype=np.int32)
         places[order] = np.arange(len(order))
-        return cls(users=users[order], items=items[order], in_time_order=places, **fields)
+        users, items = users[order].astype(np.int32), items[order].astype(np.int32)
+        return cls(users=users, items=items, in_time_order=places, **fields)
 
     @property
     def n_users(self) -> int:
@@ -87,7 +88,7 @@ class TrainingData:
         """The position of each pair's latest event."""
         is_last = np.ones(self.n_events, dtype=bool)
         is_last[:-1] = (self.users[1:] != self.users[:-1]) | (self.items[1:] != self.items[:-1])
-        return np.flatnonzero(is_last)
+        return np.flatnonzero(is_last).astype(np.int32)
 
     @property
     def evaluation_memory(self) -> int:
