@@ -1,7 +1,6 @@
 """Trend-EASE, our own method: EASE for what a user likes, and decayed counts for what is wanted now."""
 
-from dataclasses import replace
-from math import ceil
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -9,80 +8,51 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from harness.layers.item_item import HistoryScorer, limit_items, weighted_history
-from harness.layers.ridge import RidgeConfig, ridge_memory, ridge_weights
-from harness.model import Model, RankingView, Scorer
-from harness.models.trend_ease_blend import Signals, learn_blend
-from harness.tasks.ranking.events import Events, Sequences, some_users
-from harness.tasks.ranking.training_data import TrainingData
+from harness.layers.item_item import limit_items
+from harness.layers.ridge import RidgeConfig, largest_weights, ridge_memory, ridge_weights
+from harness.model import Events, Model, RankingView, Scorer
+from harness.models.trend_ease_network import Network, train_network
+from harness.models.trend_ease_signals import SHORTLIST, Signals
+from harness.tasks.ranking.histories import weighted_matrix
+from harness.tasks.ranking.training_data import SCORES_PER_BLOCK, TrainingData
 
-REHEARSED_ITEMS, WANTED_HALF_LIFE = 0.6, 0.3
-"""The rehearsal's EASE covers this share of the items, the most wanted, at a fifth of the cost."""
-REHEARSED_USERS = 1000
-TASTE_KNEE, COUNT_FLOOR = 2.0, 0.2
-"""Added before taking logarithms: to a score in deviations, and to a count."""
-FAINTEST_WEIGHT = 0.01
+REHEARSED_LISTS, FEWEST_STEPS = 12_000, 12
+"""With longer steps than that, the rehearsed ones overlap."""
+MOST_STEPS = 6000
+USERS_PER_BLOCK = 500
 
 
 class TrendEASEConfig(RidgeConfig):
-    short_half_life: float = Field(default=0.015, gt=0)
-    """In an item's short count, an event counts half once this share of all events has followed it."""
-    long_half_life: float = Field(default=0.08, gt=0)
-    """The same for its long count."""
-    taste_half_life: float = Field(default=5.0, gt=0)
-    """In a user's recent taste, an item counts half once so many of theirs have followed it."""
-    rehearsal: float = Field(default=0.125, gt=0, le=0.5)
+    dense_items: int = Field(default=5000, ge=1, le=100_000)
+    neighbours: int = Field(default=200, ge=1, le=2000)
+    """How many of an item's largest EASE weights are kept."""
+    rehearsal: float = Field(default=0.3, gt=0, le=0.5)
     """The latest share of the training events, by whose prediction the signals are weighed."""
 
 
-class Taste:
-    """EASE on some events, for the `covered` items or all."""
+class TrendScorer(Scorer):
+    def __init__(self, signals: Signals, network: Network | None) -> None:
+        self.signals, self.network = signals, network
 
-    def __init__(
-        self, view: RankingView, events: Events, config: RidgeConfig, covered: np.ndarray | None = None
-    ) -> None:
-        self.history, self.covered = weighted_history(view, events, torch.ones_like(events.ages)), covered
-        self.weights = ridge_weights(config, self.history if covered is None else self.history[:, covered])
-
-    def signal(self, users: np.ndarray, history: csr_array) -> Tensor:
-        """From this history of everyone's. It is 0 for an item that is already theirs, or is not covered."""
-        if self.covered is None:
-            scores = torch.from_numpy(history[users] @ self.weights)
-        else:
-            scores = torch.zeros(len(users), history.shape[1])
-            scores.numpy()[:, self.covered] = history[users][:, self.covered] @ self.weights
-        scores.numpy()[self.history[users].nonzero()] = 0
-        size = scores.norm(dim=1, keepdim=True).clamp(min=1e-12) / scores.shape[1] ** 0.5
-        return scores.clamp_(min=0).div_(TASTE_KNEE * size).add_(1).log_()
-
-
-class Timing:
-    """What the order of some events adds: each user's recent items, and each item's decayed counts."""
-
-    def __init__(self, view: RankingView, events: Events, config: TrendEASEConfig) -> None:
-        half_lives = (np.inf, config.short_half_life, config.long_half_life)
-        counts = torch.stack([events.decayed_counts(view.n_items, each) for each in half_lives])
-        self.demand = (counts.float().cpu() + COUNT_FLOOR).log()
-        sequences = Sequences(events, view.n_users)
-        recency = 0.5 ** (sequences.later / config.taste_half_life)
-        is_recent = recency >= FAINTEST_WEIGHT
-        self.recent = weighted_history(view, sequences.events[is_recent], recency[is_recent])
-
-
-class BlendScorer(Scorer):
-    def __init__(self, taste: Taste, timing: Timing, blend: Tensor) -> None:
-        self.taste, self.timing, self.blend = taste, timing, blend
+    def observe(self, events: Events, view: RankingView) -> None:
+        self.signals.observe(*_columns(events), view.n_items)
 
     def block(self, users: Tensor) -> Tensor:
-        rows = users.numpy(force=True)
-        whole, recent = (self.taste.signal(rows, each) for each in (self.taste.history, self.timing.recent))
-        return Signals(whole, recent, self.timing.demand).scores(self.blend).to(users.device)
+        blocks = [self._scores(block) for block in _blocks(users.numpy(force=True), self.signals.n_items)]
+        return (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).to(users.device)
+
+    def _scores(self, users: np.ndarray) -> Tensor:
+        lists, demand = self.signals.shortlists(users), torch.from_numpy(self.signals.demand).log()
+        logits = self.network(lists.signals) if self.network else lists.signals[..., 0]
+        # The other items follow the shortlist, by demand.
+        lowest = logits.where(lists.is_candidate, logits[:, :1]).amin(dim=1, keepdim=True)
+        return (lowest + (demand - demand.max())).scatter_(1, lists.items, logits)
 
 
 class TrendEASE(Model):
-    """Our method: EASE's taste and each item's recent counts, weighed to predict the next period.
+    """Our method: EASE's taste, recent counts and repeats, weighed to predict what comes next.
 
-    It learns the weights by rehearsing: the earlier training events predict the latest.
+    It learns the weights by rehearsing: the latest training events are replayed, and predicted.
     """
 
     Config = TrendEASEConfig
@@ -91,8 +61,11 @@ class TrendEASE(Model):
 
     def __init__(self, config: TrendEASEConfig, view: RankingView) -> None:
         super().__init__(config, view)
-        self.blend = self._rehearse()
-        self.taste = Taste(view, view.events, config)
+        self.users, self.items, self.times = _columns(view.events)
+        rehearsed = list(self._rehearse())
+        with torch.enable_grad():
+            self.network = train_network(*map(torch.cat, zip(*rehearsed, strict=True))) if rehearsed else None
+        self.taste = self._taste(view.n_events)
 
     @classmethod
     def check(cls, config: TrendEASEConfig, data: TrainingData) -> None:
@@ -101,39 +74,60 @@ class TrendEASE(Model):
 
     @classmethod
     def memory(cls, config: TrendEASEConfig, data: TrainingData) -> int:
-        return (
-            ridge_memory(config, data.n_items)
-            + super().memory(config, data)
-            + 30 * REHEARSED_USERS * data.n_items
-        )
+        rehearsal = 2 * 4 * 60 * SHORTLIST * min(REHEARSED_LISTS, data.n_events // 4)
+        return ridge_memory(config, data.n_items) + 400 * data.n_events + 2000 * data.n_items + rehearsal
 
     def scorer(self) -> Scorer:
-        if self.blend is None:
-            return HistoryScorer(self.view, self.taste.weights)
-        return BlendScorer(self.taste, Timing(self.view, self.view.events, self.config), self.blend)
+        return TrendScorer(self._signals(self.taste, self.view.n_events), self.network)
 
-    def _rehearse(self) -> Tensor | None:
-        """None where time does not help, which leaves plain EASE."""
-        view, config = self.view, self.config
-        is_late = view.events.ages < config.rehearsal
-        early, late = view.events[~is_late], view.events[is_late]
-        is_known = torch.bincount(early.items, minlength=view.n_items) > 0
-        late = late[is_known[late.items] & torch.isin(late.users, early.users)]
-        if not len(late):
-            return None
-        early = Events.in_order(early.users, early.items, early.times, early.ratings)
-        wanted = early.decayed_counts(view.n_items, WANTED_HALF_LIFE).argsort(descending=True, stable=True)
-        covered = wanted[: ceil(REHEARSED_ITEMS * int(is_known.sum()))].numpy(force=True)
-        taste = Taste(view, early, config, covered)
-        users = some_users(late.users, REHEARSED_USERS).numpy(force=True)
+    def _taste(self, count: int) -> csr_array:
+        """EASE on the first `count` events."""
+        shape = (self.view.n_users, self.view.n_items)
+        history = weighted_matrix(self.users[:count], self.items[:count], np.ones(count), shape)
+        history.data[:] = 1
+        return largest_weights(ridge_weights(self.config, history), self.config.neighbours)
 
-        order = torch.from_numpy(np.random.default_rng(0).permutation(len(early))).to(view.device)
-        shuffled = replace(early, users=early.users[order], items=early.items[order])
-        whole = taste.signal(users, taste.history)
-        timings = (Timing(view, each, config) for each in (early, shuffled))
-        real, placebo = (Signals(whole, taste.signal(users, each.recent), each.demand) for each in timings)
-        targets = weighted_history(view, late, torch.ones_like(late.ages))
-        is_target, is_seen = (
-            torch.from_numpy(each[users].astype(bool).toarray()) for each in (targets, taste.history)
+    def _signals(self, taste: csr_array, count: int) -> Signals:
+        view = self.view
+        signals = Signals(taste, view.n_events, view.keeps_repeats, one_vertex_set=not view.first_item)
+        signals.observe(self.users[:count], self.items[:count], self.times[:count], view.n_items)
+        return signals
+
+    def _rehearse(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Shortlists from the latest training events: their signals, their candidates and their targets."""
+        view, times, random = self.view, self.times, np.random.default_rng(0)
+        first = int(np.searchsorted(times, times[int(len(times) * (1 - self.config.rehearsal))]))
+        if not first:
+            return
+        count = int(np.clip((len(times) - first) // view.step_events, FEWEST_STEPS, MOST_STEPS))
+        starts = np.unique(
+            np.searchsorted(times, times[first + np.arange(count) * (len(times) - first) // count])
         )
-        return learn_blend(real, placebo, is_target, is_seen | ~is_known.cpu())
+        signals = self._signals(self._taste(first), first)
+        for start in starts.tolist():
+            since = slice(signals.n_events, start)
+            signals.observe(self.users[since], self.items[since], times[since], view.n_items)
+            last = times[min(start + view.step_events, len(times)) - 1]
+            step = slice(start, np.searchsorted(times, last, side="right"))
+            users, rows = np.unique(self.users[step], return_inverse=True)
+            events = weighted_matrix(rows, self.items[step], np.ones(len(rows)), (len(users), view.n_items))
+            # Only live has lists for new users.
+            listed = np.flatnonzero(view.is_live | (signals.chosen.lengths(users) > 0))
+            for block in _blocks(
+                random.permutation(listed)[: -(-REHEARSED_LISTS // len(starts))], view.n_items
+            ):
+                lists, chosen = signals.shortlists(users[block]), torch.from_numpy(events[block].toarray())
+                # Square roots, or a few busy users would decide for all.
+                weights = (chosen.gather(1, lists.items) / chosen.count_nonzero(dim=1)[:, None]).sqrt()
+                targets = weights * lists.is_candidate
+                if (has_target := targets.any(dim=1)).any():
+                    yield lists.signals[has_target], lists.is_candidate[has_target], targets[has_target]
+
+
+def _blocks(rows: np.ndarray, n_items: int) -> list[np.ndarray]:
+    size = max(1, min(USERS_PER_BLOCK, SCORES_PER_BLOCK // n_items))
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _columns(events: Events) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return events.users.numpy(force=True), events.items.numpy(force=True), events.times.numpy(force=True)

@@ -12,7 +12,7 @@ def top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """As `values.topk(k)`. The k largest lie in the k groups of columns with the largest maxima."""
     rows, width = values.shape
     groups = width // GROUP
-    if not values.is_cpu or groups < FEWEST_GROUPS * k:
+    if not values.is_cpu or not 0 < FEWEST_GROUPS * k <= groups:
         return values.topk(k)
     # A group takes every so-manieth column, so that the maxima come from whole vectors at a time.
     _, best = top_k(values[:, : groups * GROUP].unflatten(1, (GROUP, groups)).amax(dim=1), k)

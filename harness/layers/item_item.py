@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 from harness.errors import ImpossiblePairing
 from harness.kernels.top import top_k
 from harness.tasks.ranking.events import Events
+from harness.tasks.ranking.histories import weighted_matrix
 from harness.tasks.ranking.scorer import Scorer
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
@@ -48,12 +49,8 @@ def with_new_items(scores: Tensor, view: RankingView) -> Tensor:
 
 def history_matrix(view: RankingView) -> csr_array:
     """Users by items, with a one for each training edge."""
-    return _matrix(view, view.edges.users, view.edges.items, torch.ones(len(view.edges.users)))
-
-
-def weighted_history(view: RankingView, events: Events, weights: Tensor) -> csr_array:
-    """Users by items, with a weight for each of these events."""
-    return _matrix(view, events.users, events.items, weights)
+    users, items = view.edges.users.numpy(force=True), view.edges.items.numpy(force=True)
+    return weighted_matrix(users, items, np.ones(len(users)), (view.n_users, view.n_items))
 
 
 def products(left: csr_array, right: csr_array) -> Iterator[tuple[slice, Tensor]]:
@@ -86,9 +83,3 @@ def limit_items(data: TrainingData) -> None:
             f"{data.n_items:,}. Keep fewer with --set k_core=N or a date window (--set start=DATE "
             "--set end=DATE)"
         )
-
-
-def _matrix(view: RankingView, users: Tensor, items: Tensor, weights: Tensor) -> csr_array:
-    # With 32-bit indices, SciPy's products move half the memory.
-    places = tuple(each.int().numpy(force=True) for each in (users, items))
-    return csr_array((weights.float().numpy(force=True), places), shape=(view.n_users, view.n_items))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from pydantic import Field
 from scipy.linalg.lapack import spotrf, spotri
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, eye_array, vstack
 
 from harness.errors import Diverged
 from harness.layers.item_item import largest_entries, products, row_blocks
@@ -60,6 +60,14 @@ def ridge_weights(
         blocks.append(largest_entries(weights, NEIGHBOURS))
     dense = _solve(inverse, sources[:, head], None if targets is None else targets[:, head])
     return TruncatedWeights(head, dense, vstack(blocks).T.tocsr())
+
+
+def largest_weights(weights: "np.ndarray | TruncatedWeights", count: int) -> csr_array:
+    """So many from each item."""
+    n_items = len(weights) if isinstance(weights, np.ndarray) else weights.sparse.shape[0]
+    each_item = eye_array(n_items, dtype=np.float32, format="csr")
+    blocks = (torch.from_numpy(each_item[rows] @ weights) for rows in row_blocks(n_items, n_items))
+    return vstack([largest_entries(block.clamp_(min=0), count) for block in blocks]).tocsr()
 
 
 def ridge_memory(config: RidgeConfig, n_items: int) -> int:

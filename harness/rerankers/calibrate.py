@@ -1,134 +1,176 @@
-"""Calibration: one score offset for each item group, so that its share of the lists meets its demand."""
+"""Calibration: offsets on the scores, so that each item group's weighted exposure meets its demand."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import cached_property
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from harness.kernels.top import top_k
+from harness.rerankers.calibrate_offsets import Offsets, Pool, solve_offsets
 from harness.settings import Settings
-from harness.tasks.ranking.events import some_users
-from harness.tasks.ranking.reranker import Candidates, Reranker, pair_keys
+from harness.tasks.ranking.events import Events
+from harness.tasks.ranking.heldout import LIST_LENGTH
+from harness.tasks.ranking.reranker import Candidates, Reranker
 from harness.tasks.ranking.training_data import TrainingData
+from harness.tasks.ranking.view import RankingView
 
-RECENT_SHARE, MOST_USERS = 0.2, 400
-"""Who will come next is not known, so some users of the latest training events stand in for them."""
-MOST_VALUES = 2**24
-"""Fewer stand in where there are very many groups."""
-MOST_ROUNDS, PRECISION = 40, 0.003
-DITHER = 0.02
-"""Offsets differ this much between users, so that tied or shared scores do not all tip at once."""
-ABSENT = -1e6
+STAND_INS, MOST_VALUES = 400, 2**22
+"""Who will come next is not known, so the latest users stand in. Fewer do if there are very many groups."""
+SOLVES = 25
+"""The most in one period."""
+REPAID = 0.7
+"""The share of what a group is owed that it is to get before the next solve."""
+KEPT = 0.85
+"""The weight that earlier demand keeps in the forecast at each solve."""
+NEWCOMER = -1
 
 
 class CalibrateConfig(Settings):
     strength: float = Field(default=1.0, ge=0, le=1)
-    """How far the target moves from the model's own shares to the expected demand."""
-    depth: int | None = Field(default=None, ge=1, le=100)
+    """How far the target moves from the model's own shares to the demand."""
+    depth: int | None = Field(default=None, ge=1, le=LIST_LENGTH)
     """The places whose shares are calibrated; by default the data's `k`."""
+    top_gap: float = Field(default=0.06, ge=0, le=1)
+    """The weighted gap that the top five places may keep by themselves."""
+    spread: float = Field(default=0.1, ge=0, le=0.5)
+    """How hard each group's places are spread over its items, by their own recent demand."""
 
 
 class Calibrate(Reranker):
-    """Each item group gets the share of the top places that it is expected to have of the demand.
-
-    With constraints on the groups' total exposure alone, no lists have a higher total score than these.
-    """
+    """Each item group gets the share of the top places, weighted by rank, that it has of the demand."""
 
     Config = CalibrateConfig
     deterministic = True
-    offsets: Tensor | None = None
+    trade_off = ("top_gap", "spread")
+
+    def __init__(self, config: CalibrateConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        self.depth, self.solved_at = config.depth or view.k, -view.period_events
+        self.offsets: Offsets | None = None
+        self.unit = 1.0
+        self.recent_users, self.recent_items = _latest_visits(view)
+        # The rest are by group, and count lists.
+        self.own = self.seen = self.demand = self.owed = np.zeros(0)
+        """The model's own shares, the demand since the last solve and before, and what each is still due."""
+        self.lists_per_solve = 1.0
 
     @classmethod
     def check(cls, config: CalibrateConfig, data: TrainingData) -> None:
         data.require_item_groups()
 
-    @property
-    def depth(self) -> int:
-        return self.config.depth or self.view.k
+    def observe(self, events: Events, view: RankingView) -> None:
+        """The events' demand counts by the groups from which their lists were made."""
+        earlier, self.view = self.view, view
+        vars(self).pop("members", None)
+        users, items = events.users.numpy(force=True), events.items.numpy(force=True)
+        known = earlier.n_users if earlier.newcomer is None else earlier.newcomer
+        is_ranked = items < (earlier.n_items if earlier.first_item else known)
+        pairs = np.unique(users[is_ranked] * earlier.n_items + items[is_ranked])
+        users, items = np.divmod(pairs, earlier.n_items)
+        visitors, rows, counts = np.unique(users, return_inverse=True, return_counts=True)
+        if self.offsets is None:  # These events came before the period.
+            self.recent_users, self.recent_items = _latest_visits(view)
+            return
+        demand = np.bincount(earlier.item_groups.codes[items], 1 / counts[rows], len(self.own))
+        own = _fitted(self.own, len(demand)) * len(visitors)
+        self.seen = _added(self.seen, demand)
+        self.owed = _added(self.owed, own + self.config.strength * (demand - own))
+        visitors = np.where(visitors < known, visitors, NEWCOMER)
+        self.recent_users = _latest(self.recent_users, visitors, STAND_INS)
+        self.recent_items = _latest(self.recent_items, items, view.period_events // 4)
 
     def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:
         view = self.view
-        if view.expected_demand is None or not self.config.strength:
+        is_due = (view.n_events - self.solved_at) * SOLVES >= view.period_events
+        has_new_group = self.offsets is not None and len(self.own) < len(self.members)
+        if not self.config.strength or not (is_due or has_new_group):
             return
-        sizes = torch.bincount(view.groups, minlength=len(view.expected_demand))
-        members = view.groups.argsort(stable=True).split(sizes.tolist())
-        best = torch.cat([self._best_of_groups(each, members) for each in candidates_of(self._stand_ins())])
-        own = shares(best)
-        # A group without demand in the backtest was empty then. It has no forecast, and keeps its share.
-        demand = view.expected_demand.where(sizes > 0, 0)
-        if demand.any() and own.any():
-            target = (demand / demand.sum() * own[demand > 0].sum()).where(demand > 0, own)
-            self.offsets = solve_offsets(best, own.lerp(target, self.config.strength))
+        self.solved_at, n_groups = view.n_events, len(self.members)
+        count = min(
+            len(self.recent_users), STAND_INS, 1 + MOST_VALUES // min(n_groups * LIST_LENGTH, view.n_items)
+        )
+        users = self.recent_users[np.arange(count) * len(self.recent_users) // count]
+        users = np.where(users == NEWCOMER, view.n_users - 1, users)
+        pools = [Pool.of(each, self.members) for each in candidates_of(torch.from_numpy(users))]
+        self.unit = (pool := Pool.joined(pools)).unit
+        pool = pool.scaled(self.unit)
+        self.own = pool.shares(pool.places(None, self.depth)).numpy(force=True) / count
+        target = self._target(self._forecast())
+        wanted = np.bincount(self.recent_items, minlength=view.n_items) / max(1, len(self.recent_items))
+        self.offsets = solve_offsets(
+            pool,
+            self.depth,
+            torch.from_numpy(target).to(pool.values),
+            torch.from_numpy(wanted).to(pool.values),
+            self.config.strength * self.config.spread,
+            self.config.top_gap,
+        )
 
     def rerank(self, candidates: Candidates) -> Tensor:
         if self.offsets is None:
             return candidates.top()
-        offsets = (self.offsets + self._dither(candidates)) * _deviations(candidates.scores)
-        adjusted = offsets.gather(1, candidates.look_up(self.view.groups)).add_(candidates.scores)
-        lists = replace(candidates, scores=adjusted).top()
-        # The offsets choose what is on the page. Within it the model's order is the most accurate.
-        page = lists[:, : self.depth]
-        page[:] = page.gather(1, candidates.scores_of(page).argsort(dim=1, descending=True, stable=True))
-        return lists
+        pool = Pool.of(candidates, self.members).scaled(self.unit)
+        places = pool.places(self.offsets, LIST_LENGTH)
+        self.owed = _added(self.owed, -pool.shares(places[:, : self.depth]).numpy(force=True))
+        return pool.items.gather(1, places)
 
-    def _stand_ins(self) -> Tensor:
-        view = self.view
-        users = view.events.users[view.events.ages < RECENT_SHARE] if view.n_snapshots else view.edges.users
-        return some_users(
-            users, min(MOST_USERS, 1 + MOST_VALUES // (len(view.item_groups.names) * self.depth))
-        )
+    @cached_property
+    def members(self) -> tuple[Tensor, ...]:
+        """Each group's items."""
+        groups = self.view.groups
+        sizes = torch.bincount(groups, minlength=len(self.view.item_groups.names))
+        return groups.argsort(stable=True).split(sizes.tolist())
 
-    def _best_of_groups(self, candidates: Candidates, members: tuple[Tensor, ...]) -> Tensor:
-        """Users by groups by places: the only scores that can reach the top, in deviations."""
-        scores, depth = candidates.scores, self.depth
-        best = scores.new_full((len(scores), len(members), depth), -torch.inf)
-        for group, items in enumerate(members):
-            count = min(depth, len(items))
-            best[:, group, :count] = top_k(scores.index_select(1, items), count)[0]
-        best = (best - best.amax(dim=(1, 2), keepdim=True)) / _deviations(scores)[:, :, None]
-        return (best + self._dither(candidates)[:, :, None]).float().nan_to_num(ABSENT, neginf=ABSENT)
+    def _forecast(self) -> np.ndarray:
+        """Each group's share of the coming demand."""
+        own, expected = self.own, self.view.expected_demand
+        is_present = np.array([len(each) > 0 for each in self.members])
+        if self.seen.any():
+            self.lists_per_solve = self.seen.sum()
+            self.demand, self.seen = _added(KEPT * self.demand, self.seen), np.zeros(0)
+        if (demand := _fitted(self.demand, len(own)) * is_present).any():
+            return demand / demand.sum()
+        demand = np.zeros(len(own)) if expected is None else expected.numpy(force=True) * is_present
+        if not demand.any():
+            return own
+        # A group without demand in the backtest was empty then. It has no forecast, and keeps its share.
+        return np.where(demand > 0, demand / demand.sum() * own[demand > 0].sum(), own)
 
-    def _dither(self, candidates: Candidates) -> Tensor:
-        user_keys = candidates.tie_keys.users[:, None]
-        groups = torch.arange(1, len(self.view.item_groups.names) + 1, device=user_keys.device)
-        return (pair_keys(user_keys, groups) * (DITHER / 2**31)).to(candidates.scores.dtype)
-
-
-def shares(best: Tensor) -> Tensor:
-    """Each group's share of the top places."""
-    values, places = best.flatten(1).topk(best.shape[2], sorted=False)
-    counts = torch.bincount(places[values > ABSENT / 2] // best.shape[2], minlength=best.shape[1])
-    return counts / counts.sum().clamp(min=1)
+    def _target(self, forecast: np.ndarray) -> np.ndarray:
+        target = self.own + self.config.strength * (forecast - self.own)
+        target = (target + REPAID * _fitted(self.owed, len(target)) / self.lists_per_solve).clip(min=0)
+        target *= [len(each) > 0 for each in self.members]
+        return target / target.sum() if target.any() else self.own
 
 
-def solve_offsets(best: Tensor, target: Tensor) -> Tensor:
-    """Each round moves every offset halfway to where it would meet its target if the others stood still."""
-    _, groups, depth = best.shape
-    offsets, numbers = best.new_zeros(groups), torch.arange(groups, device=best.device)[:, None]
-    is_present = best > ABSENT / 2
-    filled = is_present.sum(dim=(1, 2)).clamp(max=depth).sum()
-    wanted = (target * filled).round().long().minimum(is_present.sum(dim=(0, 2))).clamp(min=1)
-    for _ in range(MOST_ROUNDS):
-        shifted = best + offsets[:, None]
-        values, places = shifted.flatten(1).topk(min(2, groups) * depth)
-        rivals = values[:, None].masked_fill((places // depth)[:, None] == numbers, ABSENT).topk(depth).values
-        # A group's j-th best gets a place once it passes the j-th from last of its rivals.
-        needed = (rivals.flip(2) - shifted).where(is_present, torch.inf).transpose(0, 1).flatten(1)
-        if ((needed < 0).sum(dim=1) - wanted).abs().sum() / 2 < PRECISION * filled:
-            break
-        steps = torch.stack(
-            [each.kthvalue(k).values for each, k in zip(needed, wanted.tolist(), strict=True)]
-        )
-        offsets = offsets + steps.where(steps.abs() < -ABSENT / 2, 0) / 2
-    return offsets
+def _latest_visits(view: RankingView) -> tuple[np.ndarray, np.ndarray]:
+    """Who would have had a list in the view's latest steps, and the items of its latest events."""
+    if not view.n_snapshots:
+        return view.edges.users.unique().numpy(force=True), view.edges.items.numpy(force=True)
+    users, items = view.events.users.numpy(force=True), view.events.items.numpy(force=True)
+    first = max(0, len(users) - view.period_events)
+    if not view.is_live:
+        return np.unique(users[first:]), items[first:]
+    steps = (np.arange(first, len(users)) - first) // view.step_events
+    steps, visitors = np.divmod(np.unique(steps * view.n_users + users[first:]), view.n_users)
+    arrivals = np.full(view.n_users, len(users))
+    np.minimum.at(arrivals, users, np.arange(len(users)))
+    is_known = arrivals[visitors] < first + steps * view.step_events
+    latest = steps >= steps[-min(STAND_INS, len(steps))]
+    return np.where(is_known, visitors, NEWCOMER)[latest], items[-(view.period_events // 4 + 1) :]
 
 
-def _deviations(scores: Tensor) -> Tensor:
-    """Of each user's candidates, so that one offset means as much to everyone."""
-    counts = (scores.shape[1] - scores.isneginf().sum(dim=1, keepdim=True, dtype=torch.int32)).clamp(min=1)
-    below_best = (scores - scores.amax(dim=1, keepdim=True)).nan_to_num_(0, 0, 0)
-    means = below_best.sum(dim=1, keepdim=True) / counts
-    deviations = (below_best.square_().sum(dim=1, keepdim=True) / counts - means**2).sqrt()
-    return deviations.where(deviations > 0, 1)
+def _latest(earlier: np.ndarray, new: np.ndarray, count: int) -> np.ndarray:
+    """All the new ones, and enough of the others to make `count`."""
+    return np.concatenate([earlier, new])[-max(count, len(new), 1) :]
+
+
+def _fitted(values: np.ndarray, size: int) -> np.ndarray:
+    """A labeller may add groups as time goes on."""
+    return np.pad(values, (0, size - len(values))) if len(values) < size else values
+
+
+def _added(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return _fitted(first, len(second)) + _fitted(second, len(first))

@@ -73,6 +73,7 @@ def test_faults_outside_encode_are_found(tmp_path):
     """
     assert set(failures(f"{write_model(tmp_path, source)}:Faulty")) == {
         "blocks and pairs agree",
+        "later events change no list under live",
         "the search space fits the config",
     }
 

@@ -63,7 +63,7 @@ def test_on_the_demo_trend_finds_most_planted_risers_and_few_others():
 def test_on_shuffled_times_trend_labels_almost_nothing(data_dir, name):
     log = load_log(data_dir / name)
     events = log.events.assign(time=np.random.default_rng(0).permutation(log.events["time"]))
-    facts = ranking_data(replace(log, events=events), "strict", folds=1).facts
+    facts = ranking_data(replace(log, events=events), "strict", folds=1, repeats="drop").facts
     assert facts.group_sizes["T2H"] <= 0.002 * facts.items
 
 

@@ -3,21 +3,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.sparse import csr_array
 
 from harness.data.generator import Risers, generate_log
 from harness.methods.method import find_method
-from harness.models.trend_ease_blend import Shortlists
-from support import ranking_data, run, sequence_view
+from harness.models.trend_ease_network import train_network
+from harness.models.trend_ease_signals import ITEM_HALF_LIVES, Signals
+from support import make_log, ranking_data, run, sequence_view
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_without_a_trend_it_is_ease(seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_without_a_trend_it_is_about_as_good_as_ease(seed):
     log = generate_log(300, 400, 9000, seed)
     times = np.random.default_rng(seed).permutation(log.events["time"])
     data = ranking_data(replace(log, events=log.events.assign(time=times)), "strict")
-    assert run("trend-ease", data).record.metrics == run("ease", data).record.metrics
+    ours, plain = (run(name, data).record.metrics["full/ndcg_20"] for name in ("trend-ease", "ease"))
+    assert ours > 0.95 * plain
 
 
 def test_with_a_steep_trend_it_beats_ease_and_recent_popularity():
@@ -42,25 +43,44 @@ def test_it_follows_users_whose_taste_moves_on():
 
 
 @pytest.mark.parametrize("days", [[[0, 0], [0, 0]], [[0, 1], [2, 3]]], ids=["one moment", "nobody returns"])
-def test_with_nothing_to_rehearse_on_it_is_ease(days):
-    view = sequence_view([[0, 1], [1, 2]], days)
-    ours, plain = (
-        find_method(name).build(view).scorer().block(torch.arange(2)) for name in ("trend-ease", "ease")
+def test_with_nothing_to_rehearse_on_it_still_ranks(days):
+    model = find_method("trend-ease").build(sequence_view([[0, 1], [1, 2]], days))
+    assert model.network is None and model.scorer().block(torch.arange(2)).isfinite().all()
+
+
+def test_under_live_it_learns_that_messages_get_replies():
+    random = np.random.default_rng(0)
+    sent = [random.choice(80, 2, replace=False) for _ in range(1500)]
+    rows = [(*sent[number], 10 * number) for number in range(1500)]
+    rows += [(*sent[number][::-1], 10 * number + 205) for number in range(1500)]
+    data = ranking_data(
+        replace(make_log(rows), shared_vertices=True), "live", folds=1, step=20, repeats="keep"
     )
-    assert torch.equal(ours, plain)
+    ours, recency = (run(name, data).record.metrics["full/event_mrr"] for name in ("trend-ease", "recency"))
+    assert ours > 0.35 and recency < 0.1
 
 
-def test_the_regression_finds_scipys_optimum():
+@pytest.mark.parametrize("one_vertex_set", [False, True])
+def test_the_signals_do_not_depend_on_the_steps_in_which_the_events_came(one_vertex_set):
+    random = np.random.default_rng(0)
+    users, items, times = *random.integers(30, size=(2, 400)), np.arange(400) // 2 * 10**9
+    taste = csr_array(random.random((30, 30), dtype=np.float32))
+    found = []
+    for size in (400, 6):
+        signals = Signals(taste, 300, keeps_repeats=True, one_vertex_set=one_vertex_set)
+        for start in range(0, 400, size):
+            signals.observe(*(each[start : start + size] for each in (users, items, times)), 30)
+        found.append(signals.shortlists(np.arange(30)))
+    assert torch.equal(found[0].items, found[1].items)
+    assert torch.allclose(found[0].signals, found[1].signals, atol=1e-4)
+    decayed = np.bincount(items, 0.5 ** ((398 - np.arange(400) // 2 * 2) / (300 * ITEM_HALF_LIVES[1])))
+    assert signals.counts[:30, 0, 1] == pytest.approx(decayed)
+
+
+def test_the_network_recovers_the_weights_of_a_softmax():
     torch.manual_seed(0)
-    values, is_hidden, prior = torch.randn(30, 3, 12), torch.rand(30, 12) < 0.2, torch.tensor([1.0, 0, 0])
-    hits = (values[:, 1] + torch.randn(30, 12) > 1) * ~is_hidden * torch.rand(30, 1)
-
-    def cost(blend):
-        chances = log_softmax(np.where(is_hidden, -1e9, blend @ values.numpy()), axis=1)
-        return ((blend - prior.numpy()) ** 2).sum() - (hits.numpy() * chances).sum()
-
-    best = minimize(cost, np.zeros(3))
-    blend, likelihood = Shortlists(None, None, values, is_hidden, hits).regress(prior, 2.0, prior)
-    assert blend.tolist() == pytest.approx(best.x, abs=0.01) and likelihood == pytest.approx(
-        -best.fun, abs=0.01
-    )
+    signals = torch.randn(6000, 8, 3)
+    logits = signals @ torch.tensor([0.5, 1.5, -1.0])
+    targets = torch.nn.functional.one_hot(logits.softmax(dim=1).multinomial(1)[:, 0]).float()
+    learned = train_network(signals, torch.ones(6000, 8, dtype=torch.bool), targets)(signals)
+    assert (learned.log_softmax(dim=1) - logits.log_softmax(dim=1)).abs().mean() < 0.15

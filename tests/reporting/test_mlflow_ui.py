@@ -70,7 +70,10 @@ def test_the_printed_links_land_on_the_leaderboard_the_search_and_the_report(mlf
     address, links = mlflow_ui
     (search,) = Store(folder).searches()
     paper, strict, of_search, report = links.values()
-    assert list(links)[:2] == ["Leaderboard: demo, paper protocol", "Leaderboard: demo, strict protocol"]
+    assert list(links)[:2] == [
+        "Leaderboard: demo, paper protocol",
+        "Leaderboard: demo, strict protocol, repeats dropped",
+    ]
 
     def leaderboard(protocol, *metrics):
         options = ("--protocol", protocol, "--sort", metrics[0], "--format", "json")

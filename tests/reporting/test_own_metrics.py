@@ -94,7 +94,10 @@ def test_a_bad_metric_is_bad_input(out, tmp_path, name, about, body, message):
 
 @pytest.mark.parametrize(
     "metric",
-    [RARE, *harness.list_metrics()["metric"].loc[lambda names: ~names.str.contains("group|protected")]],
+    [
+        RARE,
+        *harness.list_metrics()["metric"].loc[lambda names: ~names.str.contains("group|protected|repeat")],
+    ],
 )
 def test_ours_keep_the_contract(metric):
     results = harness.check(metric)

@@ -7,6 +7,7 @@ import pytest
 import harness
 from harness.data.generator import demo_log
 from harness.data.loading import load_log
+from harness.results.scores import run_of
 from harness.run.trainer import Weights
 from harness.tasks.flat import array_hash, flatten
 from support import make_log, ranking_data, run, run_here, small_log
@@ -60,7 +61,7 @@ def test_the_periods_wait_side_by_side_and_a_finished_one_is_never_repeated(tmp_
 def test_a_search_uses_the_validation_period_alone(tmp_path):
     work, _ = run_here(tmp_path, dataset="demo", model="mf", seeds=1, trials=2, settings={"epochs": 2})
     assert {job.period for job in work.fits if job.trials[0].stage == "search"} == {0}
-    assert work.searches[0].record.objectives == ["full/ndcg_20", "full/demand_gap_20"]
+    assert work.searches[0].record.objectives == ["full/ndcg_20", "full/weighted_gap_20"]
 
 
 @pytest.mark.parametrize("changed", [1, 3])
@@ -107,7 +108,7 @@ def test_a_log_without_rising_items_says_so_and_shows_the_other_groups(tmp_path,
     assert "rising (T2H) has 0" in work.plan.skipped[0].reason
     printed = cli("leaderboard", "--out", tmp_path, "--by-period")
     assert (
-        "There are no rising items" in printed and "Demand gap@20" in printed and "Test period 3" in printed
+        "There are no rising items" in printed and "Weighted gap@20" in printed and "Test period 3" in printed
     )
 
 
@@ -123,12 +124,18 @@ def test_a_log_without_rising_items_says_so_and_shows_the_other_groups(tmp_path,
     ],
 )
 def test_the_reference_values(data_dir, name, users, sizes, popularity, ease):
-    data = ranking_data(load_log(data_dir / name), "strict")
+    data = ranking_data(load_log(data_dir / name), "strict", repeats="drop")
     assert data.facts.evaluated_users == users
     assert list(data.facts.group_sizes.values()) == pytest.approx(sizes, abs=2)
     if popularity:
         assert run("popularity", data).record.metrics["full/ndcg_20"] == pytest.approx(popularity, abs=0.003)
     if ease:
-        metrics = run("ease", data).record.metrics
+        result = run("ease", data)
+        metrics, lists = (
+            result.record.metrics,
+            run_of(data.task, data.periods, result.answers, "test", "full/"),
+        )
+        for name in ("exposure_20_t2h", "demand_t2h"):  # The reference has these as means over users.
+            metrics[f"full/{name}"] = np.nanmean(data.task.find_metric(name, data.facts).by_user(lists))
         names = ("ndcg_20", "exposure_20_t2h", "demand_t2h", "demand_gap_20")
         assert [metrics[f"full/{name}"] for name in names] == pytest.approx(ease, abs=0.0015)

@@ -97,7 +97,7 @@ class RankingEvaluator:
         rows, places = np.nonzero(lists != PADDING)
         items = (part.stream or self.training).item_ids[lists[rows, places]]
         table = pd.DataFrame({"user": part.user_ids(self.training)[rows], "item": items, "rank": places + 1})
-        if part.stream and part.stream.is_live and part.stream.times is not None:
+        if part.stream and self.training.is_live and part.stream.times is not None:
             assert part.observed is not None
             table.insert(0, "step", np.unique(part.observed, return_inverse=True)[1][rows] + 1)
             table.insert(1, "time", pd.to_datetime(part.stream.times[part.observed[rows]], utc=True))
@@ -127,7 +127,7 @@ class RankingEvaluator:
                 user_keys = _padded(all_keys[0][: replay.n_users], view.n_users)
             if len(item_keys) != view.n_items:
                 item_keys = _padded(all_keys[1][: replay.n_items], view.n_items)
-            keys = TieKeys(user_keys, item_keys, view.item_counts.clone() if stream.is_live else None)
+            keys = TieKeys(user_keys, item_keys, view.item_counts.clone() if view.is_live else None)
             ranker = Ranker(scorer, keys, partial(_hidden_in_view, view, replay.n_items), self.reranker)
             if self.reranker:
                 self.reranker.observe(events, replay.view())

@@ -84,10 +84,3 @@ class Batch:
     """One row an event, of items that its user does not have."""
     positions: Tensor
     """Where each event stands in `view.events`."""
-
-
-def some_users(users: Tensor, most: int) -> Tensor:
-    """Distinct ones of these, evenly spaced where there are too many."""
-    users = users.unique()
-    count = min(len(users), most)
-    return users[torch.arange(count, device=users.device) * len(users) // count]

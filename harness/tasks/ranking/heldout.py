@@ -33,8 +33,6 @@ class Stream:
     items: np.ndarray
     times: np.ndarray | None
     ratings: np.ndarray | None
-    is_live: bool
-    """Whether users without an event get a list, and ties go to the item with more events."""
     windows: str
     """The rule that cuts snapshots."""
     user_groups: Grouping | None

@@ -9,14 +9,18 @@ from harness.tasks.ranking.training_data import TrainingData
 class Histories:
     """An event's position is its number in time order, from 0."""
 
-    def __init__(self, data: TrainingData) -> None:
-        self._items = data.items[data.in_time_order].astype(np.int64)
-        self._count = data.n_events
+    def __init__(self, users: np.ndarray, items: np.ndarray) -> None:
+        """From events in time order."""
+        self._items, self._count = items.astype(np.int64), len(items)
         # Each user has a run of `_positions`, with room to grow. One that is full moves to the end.
-        self._positions = data.users[data.in_time_order].argsort(stable=True)
-        self._lengths = np.bincount(data.users, minlength=data.n_users)
+        self._positions = users.argsort(stable=True)
+        self._lengths = np.bincount(users)
         self._starts, self._room = self._lengths.cumsum() - self._lengths, self._lengths.copy()
-        self._used = data.n_events
+        self._used = len(items)
+
+    @classmethod
+    def of_training(cls, data: TrainingData) -> "Histories":
+        return cls(data.users[data.in_time_order], data.items[data.in_time_order])
 
     def __len__(self) -> int:
         return self._count

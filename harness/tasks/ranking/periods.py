@@ -55,7 +55,7 @@ class _Parts:
         if (mask := getattr(self.cut, name)) is None:
             return None
         held, since_fit = np.flatnonzero(mask), np.flatnonzero(self.cut.train & ~self.known.train)
-        is_live, times = self.settings.protocol == "live", self.timeline.times
+        is_live, times = self.training.is_live, self.timeline.times
         if not len(held) or not (is_live or len(since_fit)):
             return self._at_once(name)
         observed = np.full(len(held), len(since_fit))
@@ -137,7 +137,6 @@ class _Parts:
             items=items,
             times=None if timeline.times is None else timeline.times[events],
             ratings=None if timeline.ratings is None else timeline.ratings[events],
-            is_live=self.settings.protocol == "live",
             windows=str(self.settings.windows),
             user_groups=timeline.groups.of_users(user_ids),
             item_groups=groups and groups.without_members(),

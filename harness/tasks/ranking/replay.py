@@ -48,7 +48,7 @@ class Past:
 
     @cached_property
     def histories(self) -> Histories:
-        histories = Histories(self.training)
+        histories = Histories.of_training(self.training)
         histories.add(self.since_training("users"), self.since_training("items"))
         return histories
 
@@ -62,7 +62,6 @@ class LaterView(RankingView):
     def __init__(
         self,
         past: Past,
-        has_newcomer: bool,
         groups: Grouping | None,
         expected_demand: np.ndarray | None,
         device: torch.device,
@@ -73,8 +72,8 @@ class LaterView(RankingView):
         self._past, self._n_steps, self._groups, self._demand = past, len(past.steps), groups, expected_demand
         self._new_users, self._new_items = len(past.user_ids), len(past.item_ids)
         self.n_events = past.n_events
-        self.n_users = training.n_users + self._new_users + has_newcomer
-        self.newcomer = self.n_users - 1 if has_newcomer else None
+        self.n_users = training.n_users + self._new_users + int(training.is_live)
+        self.newcomer = self.n_users - 1 if training.is_live else None
         self.n_items = self.n_users if training.shared_vertices else training.n_items + self._new_items
         self.first_item = 0 if training.shared_vertices else self.n_users
         self.n_vertices = self.first_item + self.n_items
@@ -111,6 +110,7 @@ class LaterView(RankingView):
         if user_groups := training.user_groups:
             new = past.user_groups[: self._new_users]
             user_groups = user_groups.with_members(_filled(user_groups.codes, new, NO_GROUP, self.n_users))
+        unchanged = {name: value for name, value in vars(training).items() if isinstance(value, int)}
         return TrainingData.in_order(
             events.pop("users"),
             events.pop("items"),
@@ -121,11 +121,8 @@ class LaterView(RankingView):
             item_groups=self._groups,
             user_groups=user_groups,
             expected_demand=self._demand,
-            **{name: getattr(training, name) for name in _UNCHANGED},
+            **unchanged,
         )
-
-
-_UNCHANGED = ("rows_in_order", "n_snapshots", "cumulative", "shared_vertices", "keeps_repeats", "k")
 
 
 class Replay:
@@ -172,14 +169,14 @@ class Replay:
         demand = self.stream.expected_demand
         if demand is not None and self.groups:
             demand = demand[: len(self.groups.names)].copy()
-        return LaterView(self.past, self.stream.is_live, self.groups, demand, self.device, self.features)
+        return LaterView(self.past, self.groups, demand, self.device, self.features)
 
     def _groups(self, labelling: int, n_items: int) -> Grouping | None:
         names, labellings, at_fit = self.stream.item_groups, self.stream.labellings, self.training.item_groups
         if names is None or labellings is None or at_fit is None:
             return None
         codes = labellings[labelling, :n_items].astype(np.int64)
-        if self.stream.is_live and self.training.shared_vertices:  # The newcomer is an item too.
+        if self.training.is_live and self.training.shared_vertices:  # The newcomer is an item too.
             codes = np.append(codes, np.bincount(codes).argmax())
         # A group that only a later labelling has must not show yet.
         count = max(len((self.groups or at_fit).names), codes.max() + 1)

@@ -87,6 +87,13 @@ class Candidates:
         """`values[items]`, without a copy for each user where all have the same candidates."""
         return values[self.items[:1] if self._is_catalogue else self.items].expand_as(self.items)
 
+    def catalogue_scores(self, n_items: int) -> Tensor:
+        """The scores with one column for each item, also where the candidates are sampled."""
+        if self._is_catalogue:
+            return self.scores
+        scores = self.scores.new_full((len(self.scores), n_items), EXCLUDED)
+        return scores.scatter_reduce_(1, self.items, self.scores, "amax")
+
     def scores_of(self, lists: Tensor) -> Tensor:
         """The model's score for each place: minus infinity if it is empty, or holds no candidate."""
         columns = lists.clamp(0, self.items.shape[1] - 1)

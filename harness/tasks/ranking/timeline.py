@@ -16,7 +16,8 @@ from harness.tasks.flat import array_hash
 from harness.tasks.ranking.group_sources import GroupSources
 from harness.tasks.ranking.heldout import seeded_keys
 from harness.tasks.ranking.settings import RankingSettings
-from harness.tasks.ranking.split import Cut, order_events
+from harness.tasks.ranking.spans import nanoseconds
+from harness.tasks.ranking.split import STEPS, Cut, order_events
 from harness.tasks.ranking.training_data import TrainingData
 
 MAX_VERTEX_SNAPSHOTS = 200_000_000
@@ -51,6 +52,7 @@ class Timeline:
         known, settings = Vocabulary(self, cut.train), self.settings
         items, history = known.columns[cut.train], known.history
         groups = self.groups.of_items(known.item_ids, history)
+        last_period = history.times[history.times >= cut.last_from] if history else items[:0]
         by_event = {
             "times": history.times if history else None,
             "windows": history.windows.astype(np.int16) if history else None,
@@ -74,7 +76,18 @@ class Timeline:
             expected_demand=self.expected_demand(cut, groups),
             keeps_repeats=settings.repeats == "keep",
             k=settings.k,
+            is_live=settings.protocol == "live",
+            step_events=self._step_events(last_period),
+            period_events=max(1, len(last_period)),
         )
+
+    def _step_events(self, times: np.ndarray) -> int:
+        step = self.settings.step
+        if isinstance(step, str) and len(times):
+            return len(times) // len(np.unique((times - times[0]) // nanoseconds(step)))
+        if isinstance(step, int):
+            return step
+        return max(1, len(times) // STEPS if self.settings.protocol == "live" else len(times))
 
     def expected_demand(self, cut: Cut, groups: GroupNames | None) -> np.ndarray | None:
         return _mean_shares(self.earlier_demand(cut), groups.names) if groups else None

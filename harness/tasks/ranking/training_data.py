@@ -45,6 +45,11 @@ class TrainingData:
     keeps_repeats: bool = False
     """Whether a pair can have several events, and a list can hold what its user already has."""
     k: int = PAGE
+    is_live: bool = False
+    """Whether users without an event get a list, and ties go to the item with more events."""
+    step_events: int = 1
+    """About how many events pass between two moments at which lists are made, by the last training period."""
+    period_events: int = 1
 
     @classmethod
     def in_order(

@@ -49,6 +49,11 @@ class RankingView:
         self.n_users, self.n_items, self.n_vertices = data.n_users, data.n_items, data.n_vertices
         self.n_snapshots, self.first_item = data.n_snapshots, data.first_item
         self.n_events, self.k, self.keeps_repeats = data.n_events, data.k, data.keeps_repeats
+        self.is_live, self.step_events, self.period_events = (
+            data.is_live,
+            data.step_events,
+            data.period_events,
+        )
         self.newcomer: int | None = None
         """Under `live`, the user without an event who stands for everyone who has yet to come."""
         self.has_item_groups = data.item_groups is not None
@@ -72,7 +77,7 @@ class RankingView:
 
     @cached_property
     def histories(self) -> Histories:
-        return Histories(self._data)
+        return Histories.of_training(self._data)
 
     @cached_property
     def graph(self) -> Graph:

@@ -27,7 +27,7 @@ from harness.tasks.ranking.heldout import FULL, HeldOut, Period, Stream
 from harness.tasks.ranking.histories import Histories
 from harness.tasks.ranking.reranker import Reranker
 from harness.tasks.ranking.split import step_starts
-from support import graph_data, ranking_data, run, run_here, small_log
+from support import ranking_data, run, run_here, small_log
 
 DAY = 86_400 * 10**9
 RANKING = [name for name in BUILT_IN if find_method(name).task.gives_lists]
@@ -259,7 +259,7 @@ def test_groups_are_labelled_twenty_times_a_period_and_an_item_in_between_is_new
 def test_histories_equal_a_list_for_each_user():
     random = np.random.default_rng(0)
     histories, plain = (
-        Histories(graph_data(3, 4, np.array([0, 0, 2]), np.array([1, 3, 0]))),
+        Histories(np.array([0, 0, 2]), np.array([1, 3, 0])),
         [(0, 1), (0, 3), (2, 0)],
     )
     for size in random.integers(0, 12, 60):
