@@ -103,7 +103,9 @@ class DegFairGNN(TwoRateEncoder):
 
     def train_step(self) -> Losses:
         embeddings, context = self._encode_with_context_size()
-        link, parity = self.view.loss(self.decode(embeddings)), self.parity_gap(embeddings)
+        scorer = self.decode(embeddings)
+        # After the decoder's clipping, or lengths that scoring discards could close the gap.
+        link, parity = self.view.loss(scorer), self.parity_gap(scorer.embeddings()[1])
         loss = link + self.config.parity_weight * parity + self.config.context_weight * context
         take_step(self.optimiser, loss)
         return {
@@ -113,12 +115,12 @@ class DegFairGNN(TwoRateEncoder):
             "context": context.detach(),
         }
 
-    def parity_gap(self, embeddings: Tensor) -> Tensor:
+    def parity_gap(self, items: Tensor) -> Tensor:
         """The mean squared difference of the low and high items' means; zero if either side is empty."""
-        low = self.degrees.is_low[self.view.first_item :, 0].to(embeddings.dtype)
+        low = self.degrees.is_low[self.view.first_item :, 0].to(items.dtype)
         n_low, n_high = low.sum(), (1 - low).sum()
         contrast = (low * n_high - (1 - low) * n_low) / (n_low * n_high).clamp(min=1)
-        return (contrast @ embeddings[self.view.first_item :]).square().mean()
+        return (contrast @ items).square().mean()
 
     def _encode_with_context_size(self) -> tuple[Tensor, Tensor]:
         hidden: Tensor = self.ids

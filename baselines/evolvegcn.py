@@ -11,7 +11,8 @@ from torch.nn.functional import rrelu
 from harness.errors import ImpossiblePairing
 from harness.kernels.linear import linear
 from harness.layers import pyg_temporal
-from harness.model import Encoder, EncoderConfig
+from harness.model import EncoderConfig
+from harness.next_snapshot import NextSnapshotEncoder
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
@@ -20,13 +21,14 @@ LOW_SLOPE, HIGH_SLOPE = 1 / 8, 1 / 3
 
 
 class EvolveGCNConfig(EncoderConfig):
-    patience: int = Field(default=160, ge=0)
-    eval_every: int = Field(default=20, ge=1)
+    epochs: int = Field(default=1200, ge=1)
+    patience: int = Field(default=400, ge=0)
+    eval_every: int = Field(default=40, ge=1)
     lr: float = Field(default=0.015, gt=0)
     init_scale: float = Field(default=0.2, gt=0)
     gate_bias: float = Field(default=4.0, ge=0, le=10)
     """Added to the first bias of the GRUs' update gates, so that weights start by evolving slowly."""
-    accumulate: bool = False
+    accumulate: bool = True
     """Whether each snapshot also holds the earlier edges, so that the last one reaches every vertex."""
     backend: pyg_temporal.Backend = "native"
     """`pyg-temporal` runs that library's `EvolveGCNH`, whose summaries also draw on inactive vertices."""
@@ -67,15 +69,18 @@ class EvolvingWeights(nn.Module):
         return self.gru(rows * (rows @ direction).tanh()[:, None], weights)
 
 
-class EvolveGCN(Encoder):
-    """Two graph convolutions of the last snapshot, with weights that evolved over all of them."""
+class EvolveGCN(NextSnapshotEncoder):
+    """Two graph convolutions of the last snapshot, with weights that evolved over all, predict the next."""
 
     Config = EvolveGCNConfig
-    needs_snapshots = True
 
     def __init__(self, config: EvolveGCNConfig, view: RankingView) -> None:
         super().__init__(config, view)
-        self.snapshots = view.cumulative_snapshots if config.accumulate else view.snapshots
+        # The first snapshot is predicted from an empty one.
+        self.snapshots = [
+            self.empty_snapshot,
+            *(view.cumulative_snapshots if config.accumulate else view.snapshots),
+        ]
         self.first, self.second = (
             EvolvingWeights(config.width, config.gate_bias)
             if config.backend == "native"
@@ -111,12 +116,12 @@ class EvolveGCN(Encoder):
             return self._encode_with_library()
         first_weights, second_weights = self.first.initial, self.second.initial
         # An earlier snapshot acts only through its summaries, so its inactive vertices can be left out.
-        for vertices, graph in self.active_parts[:-1]:
+        for vertices, graph in self.active_parts[: self.n_read]:
             if len(vertices):
                 features = self.ids.index_select(0, vertices)
                 first_weights = self.first(first_weights, features)
                 second_weights = self.second(second_weights, self._hidden(features, graph, first_weights))
-        vertices, graph = self.active_parts[-1][0], self.snapshots[-1]
+        vertices, graph = self.active_parts[self.n_read][0], self.snapshots[self.n_read]
         first_weights = self.first(first_weights, self.ids.index_select(0, vertices))
         hidden = self._hidden(self.ids, graph, first_weights)
         second_weights = self.second(second_weights, hidden.index_select(0, vertices))
@@ -130,7 +135,7 @@ class EvolveGCN(Encoder):
         layers: list[Any] = [self.first, self.second]
         for layer in layers:
             layer.reinitialize_weight()
-        for graph in self.snapshots:
+        for graph in self.snapshots[1 : self.n_read + 1] or self.snapshots[:1]:
             hidden = rrelu(self.first(self.ids, graph.edge_index), training=self.training)
             embeddings = self.second(hidden, graph.edge_index)
         return embeddings

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -24,13 +25,15 @@ class FairGNNConfig(EncoderConfig):
     """The weight of the covariance between item group and link probability."""
     beta: float = Field(default=0.02, ge=0)
     """The weight of the adversary's loss, which the encoder raises."""
+    least_accuracy: float = Field(default=0.95, ge=0, le=1)
+    """The fairest epoch is selected among those with this share of the best validation accuracy."""
 
 
 class FairGNN(Encoder):
     """A GCN that hides an item's group from an adversary, and keeps it out of the link probabilities."""
 
     Config = FairGNNConfig
-    trade_off = ("alpha", "beta")
+    trade_off = ("alpha", "beta", "least_accuracy")
 
     def __init__(self, config: FairGNNConfig, view: RankingView) -> None:
         super().__init__(config, view)
@@ -62,6 +65,11 @@ class FairGNN(Encoder):
             "adversary": adversary.detach(),
             "adversary_accuracy": self.adversary.balanced_accuracy(items),
         }
+
+    def select_epoch(self, accuracy: np.ndarray, unfairness: np.ndarray) -> int:
+        return int(
+            np.where(accuracy >= self.config.least_accuracy * accuracy.max(), unfairness, np.inf).argmin()
+        )
 
     def covariance(self, scores: LinkScores) -> Tensor:
         """½ Σ_g |cov(the item is in g, link probability)|, over the edges and their negatives."""

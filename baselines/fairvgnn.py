@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -38,6 +39,8 @@ class FairVGNNConfig(EncoderConfig):
     """λ: how much the generator is asked to keep every channel."""
     clamp: float = Field(default=1.0, gt=0)
     """ε: a weight that leaves a channel is at most ε times the channel's mean mask."""
+    gap_weight: float = Field(default=1.0, ge=0)
+    """The selected epoch has the most accuracy, as a share of the best, minus this times its unfairness."""
 
 
 class MeanScorer(Scorer):
@@ -56,7 +59,7 @@ class FairVGNN(Encoder):
     """One linear graph convolution, whose input channels are masked and clamped where they leak the group."""
 
     Config = FairVGNNConfig
-    trade_off = ("adversary_weight", "keep_weight", "clamp")
+    trade_off = ("adversary_weight", "keep_weight", "clamp", "gap_weight")
 
     def __init__(self, config: FairVGNNConfig, view: RankingView) -> None:
         super().__init__(config, view)
@@ -134,6 +137,9 @@ class FairVGNN(Encoder):
             "generator": generator.detach(),
             "kept": masks.mean(),
         }
+
+    def select_epoch(self, accuracy: np.ndarray, unfairness: np.ndarray) -> int:
+        return int((accuracy - self.config.gap_weight * accuracy.max() * unfairness).argmax())
 
     @cached_property
     def optimisers(self) -> dict[str, torch.optim.Optimizer]:

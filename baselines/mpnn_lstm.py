@@ -1,7 +1,5 @@
 """MPNN-LSTM: Panagopoulos, Nikolentzos and Vazirgiannis, AAAI 2021."""
 
-from functools import cached_property
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -11,6 +9,7 @@ from harness.layers import pyg_temporal
 from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
 from harness.layers.gcn import GraphConvolution
+from harness.next_snapshot import NextSnapshotEncoder
 from harness.tasks.graph import Graph
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
@@ -23,12 +22,15 @@ KEPT_VALUES = 2**24
 
 
 class MPNNLSTMConfig(TwoRateConfig):
-    epochs: int = Field(default=160, ge=1)
-    patience: int = Field(default=50, ge=0)
+    epochs: int = Field(default=400, ge=1)
+    patience: int = Field(default=160, ge=0)
+    eval_every: int = Field(default=20, ge=1)
     lr: float = Field(default=0.005, gt=0)
     id_lr: float = Field(default=0.3, gt=0)
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """After each convolution, and inside the head."""
+    history: int = Field(default=6, ge=1, le=1000)
+    """How many of the latest snapshots it reads."""
     backend: pyg_temporal.Backend = "native"
     """`pyg-temporal` runs that library's `MPNNLSTM`, which computes the same function."""
 
@@ -69,21 +71,21 @@ class SnapshotLSTM(nn.Module):
         return torch.cat(states.unbind(), dim=1)
 
 
-class MPNNLSTM(TwoRateEncoder):
-    """A two-layer head on each vertex's LSTM states and its id vector."""
+class MPNNLSTM(NextSnapshotEncoder, TwoRateEncoder):
+    """A two-layer head on each vertex's LSTM states and its id vector predicts the next snapshot."""
 
     Config = MPNNLSTMConfig
-    needs_snapshots = True
 
     def __init__(self, config: MPNNLSTMConfig, view: RankingView) -> None:
         super().__init__(config, view)
-        width = config.width
+        width, self.length = config.width, min(config.history, view.n_snapshots)
+        self._stacks: dict[int, Graph] = {}
         self.network: nn.Module
         if config.backend == "native":
             self.network = SnapshotLSTM(width, config.dropout)
         else:
             layer = pyg_temporal.recurrent_layers().MPNNLSTM
-            self.network = layer(width, width, view.n_vertices, view.n_snapshots, config.dropout)
+            self.network = layer(width, width, view.n_vertices, self.length, config.dropout)
         self.hidden, self.output = Dense(3 * width, width), Dense(width, width)
 
     @classmethod
@@ -92,15 +94,19 @@ class MPNNLSTM(TwoRateEncoder):
         if config.backend != "native":
             pyg_temporal.require_library()
 
-    @cached_property
+    @property
     def stacked(self) -> Graph:
-        return Graph.stack(self.view.snapshots)
+        """The snapshots that it reads, after empty ones where there are too few."""
+        if (count := self.n_read) not in self._stacks:
+            snapshots = [self.empty_snapshot] * self.length + self.view.snapshots[:count]
+            self._stacks[count] = Graph.stack(snapshots[-self.length :])
+        return self._stacks[count]
 
     def encode(self) -> Tensor:
         if self.config.backend == "native":
             states = self.network(self.ids, self.stacked)
         else:
-            output = self.network(self.ids.repeat(self.view.n_snapshots, 1), self.stacked.edge_index, None)
+            output = self.network(self.ids.repeat(self.length, 1), self.stacked.edge_index, None)
             # The rest of its output repeats the input.
             states = output[:, : 2 * self.config.width]
         hidden = self.hidden(torch.cat([states, self.ids], dim=1)).relu()

@@ -10,9 +10,9 @@ def cpu_seconds(work):
     return time.process_time() - started
 
 
-def side_by_side(*works, rounds):
-    """Each one's median seconds, after two calls that build caches and kernels."""
-    for work in works * 2:
+def side_by_side(*works, rounds, warm_ups=2):
+    """Each one's median seconds, after calls that build caches and kernels."""
+    for work in works * warm_ups:
         work()
     times = [[cpu_seconds(work) for work in works] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -48,6 +49,13 @@ class TrainingConfig(Settings):
     """Adam's learning rate."""
     weight_decay: float = Field(default=0.0, ge=0)
     """Adam's L2 penalty."""
+
+
+class Part(NamedTuple):
+    """A model that another is built on, with those of its settings that the user gave."""
+
+    kind: "type[Model]"
+    settings: Mapping[str, Any]
 
 
 class _ClassOnly(classmethod):  # type: ignore[type-arg]
@@ -104,7 +112,7 @@ class Model(nn.Module, ABC):
 
     @classmethod
     def uses(cls, config: Any) -> tuple[str, ...]:
-        """Other models that this one is built on. Their classes follow `view` in the constructor."""
+        """Other models that this one is built on. Each follows `view` in the constructor, as a `Part`."""
         return ()
 
     @classmethod
@@ -112,6 +120,10 @@ class Model(nn.Module, ABC):
         """A rough upper estimate of training memory in bytes, which limits how many trials run at once."""
         steps = data.n_snapshots if cls.needs_snapshots else 1
         return 4 * data.n_vertices * getattr(config, "width", 1) * (20 + 20 * steps) + 400 * data.n_edges
+
+    def select_epoch(self, accuracy: np.ndarray, unfairness: np.ndarray) -> int:
+        """Which of the validations so far to keep, given the protocol's two metrics at each."""
+        return int(accuracy.argmax())
 
     def built_on(self, view: Any) -> "Model":
         """A fresh model like this one."""
@@ -176,8 +188,15 @@ class Encoder(Model):
         return self.decode(self.encode())
 
     def train_epoch(self) -> Losses:
-        batches = self.view.steps(self.config.loss, self.config.batch_size, self.config.softmax_negatives)
+        config = self.config
+        batches = self.view.steps(
+            config.loss, config.batch_size, config.softmax_negatives, self.epoch_edges()
+        )
         return mean_losses([self.train_step() for _ in batches])
+
+    def epoch_edges(self) -> Pairs:
+        """What the next epoch learns. An encoder that moves through time takes its next step here."""
+        return self.view.edges
 
     def train_step(self) -> Losses:
         """Learn from one batch, which is what `view.loss` now sees."""

@@ -18,15 +18,12 @@ class TwoRateConfig(EncoderConfig):
 
 
 class TwoRateEncoder(Encoder):
-    def id_table(self) -> nn.Parameter:
-        return self.ids
-
     def layer_parameters(self) -> Iterable[nn.Parameter]:
         """What the optimiser trains besides the id table."""
-        return [parameter for parameter in self.parameters() if parameter is not self.id_table()]
+        return [parameter for parameter in self.parameters() if parameter is not self.ids]
 
     @cached_property
     def optimiser(self) -> torch.optim.Optimizer:
         optimiser = adam(self.layer_parameters(), self.config.lr, self.config.weight_decay)
-        optimiser.add_param_group({"params": [self.id_table()], "lr": self.config.id_lr or self.config.lr})
+        optimiser.add_param_group({"params": [self.ids], "lr": self.config.id_lr or self.config.lr})
         return optimiser

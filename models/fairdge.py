@@ -3,6 +3,7 @@
 Equation numbers are the paper's. docs/fairdge.md lists where this departs from it.
 """
 
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import torch
@@ -14,15 +15,14 @@ from harness.errors import ImpossiblePairing
 from harness.kernels.gru import KEPT_BYTES, KEPT_WIDTHS
 from harness.kernels.linear import linear
 from harness.layers.gcn import TwoLayerGCN
-from harness.model import Encoder, Losses, take_step
+from harness.model import Losses, Pairs, Part, adam, take_step
+from harness.models.fairdge_backbone import plug_in, require_driven
 from harness.models.fairdge_networks import DegreeTrend, GroupContrast, StructuralEvolution
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import FairGroups, RankingView
 from harness.two_rates import TwoRateConfig, TwoRateEncoder
 
 OWN_BACKBONE = "gcn-gru"
-BACKBONE_SETTINGS = ("width", "init_scale", "dropout", "layers")
-"""What a plugged-in backbone takes from FairDGE's settings. It keeps its defaults for the rest."""
 
 
 class FairDGEConfig(TwoRateConfig):
@@ -52,7 +52,8 @@ class FairDGEConfig(TwoRateConfig):
     degree_layers: int = Field(default=3, ge=1, le=8)
     """Layers of the degree trend's GRU."""
     backbone: str = OWN_BACKBONE
-    """What embeds the structure: a GCN on each snapshot and a GRU, or any encoder's name or file.py:Class."""
+    """What embeds the structure: a GCN on each snapshot and a GRU, or any encoder's name or file.py:Class.
+    Its own settings are `backbone.NAME`."""
     structure_gru: bool = True
     """False replaces the gcn-gru backbone with a GCN on the union of the snapshots."""
     structure_layers: int = Field(default=1, ge=1, le=8)
@@ -74,14 +75,12 @@ class FairDGE(TwoRateEncoder):
     has_fair_loss = True
     trade_off: ClassVar[tuple[str, ...]] = ("gamma1", "gamma4", "fair_groups")
 
-    def __init__(
-        self, config: FairDGEConfig, view: RankingView, backbone: type[Encoder] | None = None
-    ) -> None:
+    def __init__(self, config: FairDGEConfig, view: RankingView, backbone: Part | None = None) -> None:
         super().__init__(config, view)
-        width = config.width
+        width, self.part = config.width, backbone
         if backbone is not None:
             del self.ids  # The backbone has its own.
-            self.backbone, width = _plug_in(backbone, config, view)
+            self.backbone, width = plug_in(backbone, config, view)
         elif config.structure_gru:
             self.evolution = StructuralEvolution(
                 view.snapshots, config.sliding_windows, width, config.structure_layers, config.dropout
@@ -99,10 +98,27 @@ class FairDGE(TwoRateEncoder):
             self.contrast = GroupContrast(view.groups, config.contrast_negatives, config.tau)
 
     def built_on(self, view: RankingView) -> "FairDGE":
-        return type(self)(self.config, view, *([type(self.backbone)] if hasattr(self, "backbone") else []))
+        return type(self)(self.config, view, self.part)
 
-    def id_table(self) -> nn.Parameter:
-        return self.ids if self.config.backbone == OWN_BACKBONE else self.backbone.ids
+    @cached_property
+    def optimiser(self) -> torch.optim.Optimizer:
+        if self.part is None:
+            return super().optimiser
+        require_driven(self.part, self.config, self.view)
+        config, given = self.config, self.part.settings
+        lr, decay = given.get("lr", config.lr), given.get("weight_decay", config.weight_decay)
+        own = [each for name, each in self.named_parameters() if not name.startswith("backbone.")]
+        optimiser = adam(own, config.lr, config.weight_decay)
+        layers = dict(self.backbone.named_parameters())
+        ids = [layers.pop("ids")] if "ids" in layers else []
+        # Where the id table is all that it has, that is what its `lr` is for.
+        id_lr = given.get("id_lr") or (None if layers else given.get("lr")) or config.id_lr or lr
+        for parameters, rate in ((ids, id_lr), (list(layers.values()), lr)):
+            optimiser.add_param_group({"params": parameters, "lr": rate, "weight_decay": decay})
+        return optimiser
+
+    def epoch_edges(self) -> Pairs:
+        return self.backbone.epoch_edges() if self.part else self.view.edges
 
     def structure(self) -> Tensor:
         """Eq. 4."""
@@ -213,19 +229,6 @@ class FairDGELightGCN(FairDGE):
     """Our variant: the degree trend and all four losses on LightGCN, with a skip connection."""
 
     Config = FairDGELightGCNConfig
-
-
-def _plug_in(backbone: type[Encoder], config: FairDGEConfig, view: RankingView) -> tuple[Encoder, int]:
-    """The backbone, and the width of its embeddings, which need not be its `width`."""
-    shared = {
-        key: value
-        for key, value in config
-        if key in BACKBONE_SETTINGS and key in backbone.Config.model_fields
-    }
-    encoder = backbone(backbone.Config.parse(shared, config.backbone), view).to(view.device)
-    with torch.no_grad():
-        width = encoder.eval().encode().shape[1]
-    return encoder.train(), width
 
 
 def _gru_layers(config: FairDGEConfig) -> int:

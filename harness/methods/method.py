@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from harness.errors import ImpossiblePairing, InputError, unknown_name
 from harness.methods.registry import MODELS, RERANKERS
-from harness.model import Encoder, Model, TrainingConfig
+from harness.model import Model, Part, TrainingConfig
 from harness.plugins.finding import FILE_REQUEST
 from harness.plugins.process_state import restoring_process
 from harness.plugins.sources import Source
@@ -23,6 +23,18 @@ FAIR = "fair"
 MODEL, PART, RERANKER = "model", "part", "reranker"
 CLASH_PREFIX = "rerank_"
 """Before a re-ranker's setting that has the name of one of the model's."""
+NOT_FOR_PARTS = {
+    "epochs",
+    "patience",
+    "eval_every",
+    "decoder",
+    "radius",
+    "temperature",
+    "loss",
+    "softmax_negatives",
+    "batch_size",
+}
+"""A model that is built on another trains and decodes by itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +101,26 @@ class Method:
         return {key: group.model_fields[own] for group, keys in self._groups() for key, own in keys.items()}
 
     @property
+    def parts(self) -> dict[str, Source]:
+        """The models that it is built on, by the setting that names each."""
+        names = {source.portable_request: source for source in self.uses}
+        return {
+            key: names[value]
+            for key, value in self.settings.items()
+            if isinstance(value, str) and value in names
+        }
+
+    @property
+    def part_keys(self) -> list[str]:
+        """Their settings, as in `backbone.lr`. Only those that are given are among `settings`."""
+        return [
+            f"{name}.{key}"
+            for name, source in self.parts.items()
+            for key in source.loaded.Config.model_fields
+            if key not in (*NOT_FOR_PARTS, *source.loaded.trade_off)
+        ]
+
+    @property
     def trade_off(self) -> set[str]:
         declared = (*self.reranker.loaded.trade_off, *StrengthSettings.model_fields) if self.reranker else ()
         keys = {own: key for key, own in self.reranker_keys.items()}
@@ -105,17 +137,24 @@ class Method:
 
     @property
     def changed_settings(self) -> list[str]:
-        changed = []
+        changed = [key for key in self.settings if "." in key]
         for group, keys in self._groups():
             values = self._values(group, keys)
             defaults = {own: about.get_default() for own, about in group.model_fields.items()}
             changed += [key for key, own in keys.items() if getattr(values, own) != defaults[own]]
         return changed
 
+    def value_of(self, key: str) -> Any:
+        """A part's setting that was not given is the model's own of that name, or else the part's default."""
+        name, _, own = key.partition(".")
+        if key in self.settings or own in self.settings:
+            return self.settings.get(key, self.settings.get(own))
+        return self.parts[name].loaded.Config.model_fields[own].get_default()
+
     def with_settings(self, changes: Mapping[str, Any]) -> "Method":
         """A copy with these settings validated and applied."""
         for key in changes:
-            if key not in self.fields:
+            if key.partition(".")[0] not in self.fields:
                 raise unknown_name(f"setting of {self.name}", key, self.fields or ["(it has none)"])
         classes = {
             key: self._find_encoder(value) for key, value in changes.items() if isinstance(value, type)
@@ -133,7 +172,20 @@ class Method:
         for key, value in settings.items():
             if isinstance(value, str) and value in uses:
                 settings[key] = uses[value].portable_request
-        return replace(self, settings=settings, uses=tuple(uses[name] for name in names))
+        method = replace(self, settings=settings, uses=tuple(uses[name] for name in names))
+        return method._with_part_settings({key: value for key, value in given.items() if "." in key})
+
+    def _with_part_settings(self, given: Values) -> "Method":
+        if unknown := sorted(given.keys() - set(self.part_keys)):
+            raise unknown_name(
+                f"setting of {self.name}", unknown[0], self.part_keys or ["(it is built on no other model)"]
+            )
+        settings = dict(self.settings)
+        for name, source in self.parts.items():
+            own = _of_part(given, name)
+            typed = source.loaded.Config.parse(own, f"the {name} {source.name}").model_dump(mode="json")
+            settings |= {f"{name}.{key}": typed[key] for key in sorted(own)}
+        return replace(self, settings=settings)
 
     def check(self, training: TrainingSet) -> None:
         """Raise `ImpossiblePairing` if this method cannot run on the training data."""
@@ -153,7 +205,10 @@ class Method:
             return self.model_class.memory(self.config, training) + training.evaluation_memory
 
     def build(self, view: object) -> Model:
-        return self.model_class(self.config, view, *(source.loaded for source in self.uses))
+        return self.model_class(self.config, view, *self._parts_with_settings())
+
+    def _parts_with_settings(self) -> list[Part]:
+        return [Part(source.loaded, _of_part(self.settings, name)) for name, source in self.parts.items()]
 
     def build_reranker(self, view: object) -> Reranker:
         assert self.reranker is not None
@@ -192,9 +247,15 @@ class Method:
 
     def _find_encoder(self, request: str | type) -> Source:
         source = MODELS.find(request)
-        if not issubclass(source.loaded, Encoder) or source.loaded.has_fair_loss:
+        if not hasattr(source.loaded, "epoch_edges") or source.loaded.has_fair_loss:
             raise InputError(f"{self.name} cannot be built on {source.name}, which is not a plain encoder.")
         return source
+
+
+def _of_part(settings: Values, name: str) -> Values:
+    return {
+        key.removeprefix(f"{name}."): value for key, value in settings.items() if key.startswith(f"{name}.")
+    }
 
 
 def declares_deterministic(kind: type) -> bool:

@@ -31,6 +31,8 @@ BUILT_IN = {
     "lightgcn": "harness.baselines.lightgcn:LightGCN",
     "tale": "harness.baselines.tale:TALE",
     "sasrec": "harness.baselines.sasrec:SASRec",
+    "edgebank": "harness.baselines.edgebank:EdgeBank",
+    "tgn": "harness.baselines.tgn:TGN",
     "sp-ad": "harness.models.sp_ad:SPAD",
     "ep": "harness.models.sp_ad:EP",
     "ad": "harness.models.sp_ad:AD",

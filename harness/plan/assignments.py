@@ -20,7 +20,7 @@ class Assigned:
 
     def as_layer(self, method: Method) -> dict[str, Any]:
         """Gives these values to another method, as far as it has the settings."""
-        own = {f"{method.source.name}.{key}": self.model[key] for key in self.model if key in method.fields}
+        own = {f"{method.source.name}.{key}": self.model[key] for key in self.model if _has(method, key)}
         return own | data_scoped(self.reading | self.task)
 
 
@@ -32,9 +32,9 @@ def assign(method: Method, layers: Iterable[Mapping[str, Any]]) -> Assigned:
     """Later layers win, and within a layer the key with the narrower scope wins."""
     assigned = Assigned()
     for layer in layers:
-        for key in sorted(layer, key=lambda key: ("." in key, key.count("+"))):
+        for key in sorted(layer, key=lambda key: (bool(_split(key, [method])[0]), key.count("+"))):
             if destination := _destination(method, key):
-                getattr(assigned, destination)[_split(key)[1]] = layer[key]
+                getattr(assigned, destination)[_split(key, [method])[1]] = layer[key]
     return assigned
 
 
@@ -43,7 +43,7 @@ def require_used(keys: Iterable[str], methods: list[Method]) -> None:
     for key in keys:
         if any(_destination(method, key) for method in methods):
             continue
-        scope, name = _split(key)
+        scope, name = _split(key, methods)
         in_scope = [method for method in methods if _in_scope(method, scope)]
         if not in_scope:
             raise unknown_name(f"model in {key}:", scope, {DATA_SCOPE, *(method.name for method in methods)})
@@ -54,8 +54,12 @@ def require_used(keys: Iterable[str], methods: list[Method]) -> None:
         raise unknown_name(f"setting of {scope}" if scope else "setting", name, own | data)
 
 
-def _split(key: str) -> tuple[str, str]:
+def _split(key: str, methods: list[Method]) -> tuple[str, str]:
+    """Into its scope and its setting, which may be a part's, as in `fairdge.backbone.lr`."""
     scope, _, name = key.rpartition(".")
+    outer, _, part = scope.rpartition(".")
+    if any(part in method.fields and not _in_scope(method, scope) for method in methods):
+        scope, name = outer, f"{part}.{name}"
     return scope, name.replace("-", "_")
 
 
@@ -70,18 +74,22 @@ def _in_scope(method: Method, scope: str) -> bool:
     return spelling_key(scope) in ("", DATA_SCOPE, *map(spelling_key, names))
 
 
+def _has(method: Method, name: str) -> bool:
+    return name.partition(".")[0] in method.fields
+
+
 def _task_fields(method: Method) -> Mapping[str, Any]:
     return method.task.settings_type.model_fields
 
 
 def _destination(method: Method, key: str) -> str | None:
-    scope, name = _split(key)
+    scope, name = _split(key, [method])
     if not _in_scope(method, scope):
         return None
     data = (
         "reading" if name in ReadSettings.model_fields else "task" if name in _task_fields(method) else None
     )
-    if name not in method.fields or scope == DATA_SCOPE:
+    if not _has(method, name) or scope == DATA_SCOPE:
         return data
     if data and not scope:
         raise InputError(

@@ -105,7 +105,7 @@ class Experiment:
 
     def with_searched(self, settings: Mapping[str, object]) -> Method:
         """No search changes a setting that the user gave."""
-        free = self.method.fields.keys() - self.assigned.model.keys()
+        free = {*self.method.fields, *self.method.part_keys} - self.assigned.model.keys()
         return self.method.with_settings({key: value for key, value in settings.items() if key in free})
 
     def repeats(self, method: Method | None = None) -> list[Trial]:

@@ -92,6 +92,14 @@ def _own_space(method: Method) -> dict[str, Any]:
         else {}
     )
     fair = read_yaml(FOLDER / "fair.yaml") if method.fair else {}
+    # A part that the user plugged in brings its own space.
+    parts = {
+        name: _declared(source) or {}
+        for name, source in method.parts.items()
+        if name in method.changed_settings
+    }
+    of_parts = {f"{name}.{key}": each for name, own in parts.items() for key, each in own.items()}
+    space = {**space, **{key: each for key, each in of_parts.items() if key in method.part_keys}}
     return {**space, **fair, **{keys.get(own, own): each for own, each in of_reranker.items()}}
 
 
@@ -102,8 +110,8 @@ def _declared(source: Source) -> Mapping[str, Any] | None:
 
 
 def _parse_dimension(method: Method, key: str, described: Any, owner: str) -> Range | Choices:
-    if key not in method.fields:
-        raise unknown_name(f"setting in {owner}:", key, method.fields)
+    if key not in (known := [*method.fields, *method.part_keys]):
+        raise unknown_name(f"setting in {owner}:", key, known)
     if not isinstance(described, Mapping):
         raise InputError(f"In {owner}, write {key}: {{low: A, high: B}} or {key}: {{choices: [A, B]}}.")
     try:

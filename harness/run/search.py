@@ -151,7 +151,7 @@ class Search:
         distributions = {key: self._distribution(key, dimension) for key, dimension in self.space.items()}
         if not self.study.get_trials(deepcopy=False):
             # The default goes first. Optuna is not told of a value that lies outside the space.
-            defaults = {key: self.experiment.method.settings[key] for key in self.space}
+            defaults = {key: self.experiment.method.value_of(key) for key in self.space}
             inside = {key: value for key, value in defaults.items() if self.space[key].contains(value)}
             self.study.enqueue_trial(inside)
             distributions = {key: distributions[key] for key in inside}
@@ -180,7 +180,7 @@ class Search:
 
     def _tell(self, proposal: optuna.Trial, records: list[Record], error: str | None = None) -> None:
         keys = [record.key for record in records]
-        searched = {key: self.experiment.method.settings[key] for key in self.space} | proposal.params
+        searched = {key: self.experiment.method.value_of(key) for key in self.space} | proposal.params
         candidate = Candidate(number=proposal.number, settings=searched, keys=keys, state="failed")
         candidate.error = error or next((record.error for record in records if record.failed), None)
         if candidate.error is None:

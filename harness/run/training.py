@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from inspect import get_annotations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -80,6 +80,10 @@ class Validator:
         self.period, self.scope, self.selection = prepared.periods[0], prepared.scopes[0], prepared.selection
         goal = own_metric or self.task.find_metric(split_scope(self.selection.metric)[1], prepared.facts)
         assert goal is not None
+        self.fairness_metric = (
+            prepared.fairness_metric if self.selection.metric == prepared.accuracy_metric else None
+        )
+        """A metric that the user chose selects every row's epoch by itself."""
         self.sign = 1 if self.selection.direction == "maximize" else -1
         self.metrics = {each.name: each for each in (*self.task.tracked_metrics(prepared.facts), goal)}
 
@@ -99,6 +103,28 @@ class Validator:
             return None
         return self.sign * tracked[self.selection.metric]
 
+    def unfairness(self, model: Model, tracked: dict[str, float]) -> float:
+        """0 where it plays no part in the choice."""
+        has_own_rule = type(model).select_epoch is not Model.select_epoch
+        return tracked.get(self.fairness_metric or "", 0.0) if has_own_rule else 0.0
+
+
+class _Validation(NamedTuple):
+    epoch: int
+    score: float
+    unfairness: float
+    state: dict[str, Any]
+
+
+def _unbeaten(
+    kept: list[_Validation], epoch: int, score: float, unfairness: float, model: Model
+) -> list[_Validation]:
+    """Only an epoch that no other matches in both respects can be selected, so only its weights are kept."""
+    if any(each.score >= score and each.unfairness <= unfairness for each in kept):
+        return kept
+    kept = [each for each in kept if each.score > score or each.unfairness < unfairness]
+    return [*kept, _Validation(epoch, score, unfairness, copy.deepcopy(model.state_dict()))]
+
 
 def train_and_select(
     model: Model,
@@ -112,17 +138,20 @@ def train_and_select(
 
     Each validation is reported, but for the last, which comes with the fit's result.
     """
-    config = model.config
-    best_score = -math.inf
+    config, best_score, best_epoch = model.config, -math.inf, None
+    kept: list[_Validation] = []
     for last in train(model, config.epochs, history):
         with evaluating(model, device) as scorer:
             tracked = validator.track(scorer)
         history.curve[-1] |= {f"valid/{name}": value for name, value in tracked.items()}
-        score = validator.score(tracked)
-        if score is not None and score > best_score:
-            best_score, history.selected_epoch = score, last
-            history.selected_state = copy.deepcopy(model.state_dict())
-        since_best = last - (history.selected_epoch or last)
+        if (score := validator.score(tracked)) is not None:
+            if score > best_score:
+                best_score, best_epoch = score, last
+            kept = _unbeaten(kept, last, score, validator.unfairness(model, tracked), model)
+            _, scores, unfairness, _ = zip(*kept, strict=True)
+            selected = kept[model.select_epoch(np.array(scores), np.array(unfairness))]
+            history.selected_epoch, history.selected_state = selected.epoch, selected.state
+        since_best = last - (best_epoch or last)
         if last == config.epochs or (config.patience and since_best >= config.patience):
             return
         if pruning and pruning.should_stop(history.curve, config.epochs, config.eval_every):

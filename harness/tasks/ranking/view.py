@@ -82,7 +82,7 @@ class RankingView:
     @cached_property
     def graph(self) -> Graph:
         """The union of the snapshots."""
-        return self._graph(slice(None))
+        return self._graph(self.edges)
 
     @cached_property
     def windows(self) -> Tensor:
@@ -91,14 +91,21 @@ class RankingView:
         return self._tensor(np.asarray(self._data.windows)[self._data.in_time_order])
 
     @cached_property
+    def window_edges(self) -> list[Pairs]:
+        """The pairs that have an event in each window."""
+        return list(self._edges_of_windows(np.equal))
+
+    @cached_property
     def snapshots(self) -> list[Graph]:
         """One graph a window, oldest first, each on all the vertices."""
-        return self.cumulative_snapshots if self._data.cumulative else self._graphs(np.equal)
+        return (
+            self.cumulative_snapshots if self._data.cumulative else list(map(self._graph, self.window_edges))
+        )
 
     @cached_property
     def cumulative_snapshots(self) -> list[Graph]:
         """The same, each with the edges of the earlier windows too."""
-        return self._graphs(np.less_equal)
+        return list(map(self._graph, self._edges_of_windows(np.less_equal)))
 
     @cached_property
     def events(self) -> Events:
@@ -168,12 +175,15 @@ class RankingView:
             chosen = places[positions]
             yield Batch(users[chosen], items[chosen], drawn[chosen], positions)
 
-    def steps(self, loss: LossName, size: int | None, softmax_negatives: int) -> Iterator[None]:
+    def steps(
+        self, loss: LossName, size: int | None, softmax_negatives: int, edges: Pairs | None = None
+    ) -> Iterator[None]:
         """An epoch in shuffled batches of up to `size` edges. During each, the methods below see it alone."""
-        whole, count = self._step, -(-self._data.n_edges // size) if size else 1
+        whole, edges = self._step, edges or self.edges
+        count = -(-len(edges.users) // size) if size else 1
         try:
-            for edges in self._shuffled(count) if count > 1 else [self.edges]:
-                self._step = Step(edges, loss, softmax_negatives)
+            for batch in self._shuffled(edges, count) if count > 1 else [edges]:
+                self._step = Step(batch, loss, softmax_negatives)
                 self.steps_taken += 1
                 yield
         finally:
@@ -226,24 +236,22 @@ class RankingView:
             self._sampler.draw_for(self.edges.users) if self._data.shared_vertices else self._sampler.draw()
         )
 
-    def _graphs(self, belongs: Callable[[np.ndarray, int], np.ndarray]) -> list[Graph]:
+    def _edges_of_windows(self, belongs: Callable[[np.ndarray, int], np.ndarray]) -> Iterator[Pairs]:
         """A snapshot has each pair of which an event belongs to it."""
-        data, graphs = self._data, []
+        data = self._data
         data.require_snapshots()
         for number in range(self.n_snapshots):
             events = belongs(np.asarray(data.windows), number).cumsum()[data.edges]
-            graphs.append(self._graph(self._in_edge_order(self._tensor(np.diff(events, prepend=0)) > 0)))
-        return graphs
-
-    def _graph(self, chosen: Tensor | slice) -> Graph:
-        return Graph.between(
-            self.edges.users[chosen], self.edges.items[chosen], self.first_item, self.n_vertices
-        )
-
-    def _shuffled(self, count: int) -> Iterator[Pairs]:
-        for places in torch.randperm(self._data.n_edges, device=self.device).tensor_split(count):
-            chosen = places.sort().values
+            chosen = self._in_edge_order(self._tensor(np.diff(events, prepend=0)) > 0)
             yield Pairs(self.edges.users[chosen], self.edges.items[chosen], self.n_users, self.n_items)
+
+    def _graph(self, edges: Pairs) -> Graph:
+        return Graph.between(edges.users, edges.items, self.first_item, self.n_vertices)
+
+    def _shuffled(self, edges: Pairs, count: int) -> Iterator[Pairs]:
+        for places in torch.randperm(len(edges.users), device=self.device).tensor_split(count):
+            chosen = places.sort().values
+            yield Pairs(edges.users[chosen], edges.items[chosen], self.n_users, self.n_items)
 
     @property
     def _expected_demand(self) -> np.ndarray | None:
