@@ -30,7 +30,7 @@ class DegFairGNNConfig(TwoRateConfig):
     """A user or an item is low if its degree is under κ times the mean of its side."""
     omega: float = Field(default=0.1, ge=0)
     """The weight of the debiasing context inside a layer."""
-    parity_weight: float = Field(default=1.0, ge=0)
+    parity_weight: float = Field(default=300.0, ge=0)
     """The weight of the gap between the mean embeddings of low and high items."""
     context_weight: float = Field(default=1e-4, ge=0)
     """The weight of the penalty on the size of the context and of its modulation."""

@@ -35,9 +35,9 @@ class FairVGNNConfig(EncoderConfig):
     """Steps a batch in which the masks learn to hide the groups."""
     adversary_weight: float = Field(default=0.5, gt=0)
     """How much the discriminator's and the generator's losses move the encoder, against the link loss."""
-    keep_weight: float = Field(default=0.3, ge=0)
+    keep_weight: float = Field(default=0.15, ge=0)
     """λ: how much the generator is asked to keep every channel."""
-    clamp: float = Field(default=1.0, gt=0)
+    clamp: float = Field(default=0.5, gt=0)
     """ε: a weight that leaves a channel is at most ε times the channel's mean mask."""
     gap_weight: float = Field(default=1.0, ge=0)
     """The selected epoch has the most accuracy, as a share of the best, minus this times its unfairness."""

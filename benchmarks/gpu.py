@@ -1,6 +1,6 @@
 """Check every built-in model on a GPU against the CPU, and time it on both. It needs no Ray and no download.
 
-    python benchmarks/gpu.py [MODEL...] [--device cuda] [--epochs 10] [--events 100000]
+    python benchmarks/gpu.py [MODEL...] [--device cuda] [--epochs 10] [--events 100000] [--protocol live]
 
 A GPU draws other random numbers than the CPU, so equal seeds do not give equal results. There are two checks.
 Scoring: the CPU takes the weights that the GPU trained, and must give the same scores and metrics.
@@ -10,6 +10,7 @@ Training: the GPU's last losses must lie as near to the CPU's as those of other 
 import argparse
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +39,17 @@ class Mismatch(Exception):
     pass
 
 
-def generated(task, events):
-    log = generate_log(events // 80, events // 50, events)
-    return Dataset("generated", task.prepare(log, task.settings_type(**task.small_settings)))
+def generated(task, events, protocol):
+    log, settings = generate_log(events // 80, events // 50, events), dict(task.small_settings)
+    if task.gives_lists and protocol != "paper":
+        settings |= {"protocol": protocol, "folds": 1, "labeller": "slope"}
+    prepared = task.prepare(log, task.settings_type(**settings))
+    if (
+        first := prepared.periods[0]
+    ).test is None:  # One fit then chooses its epoch at once, and is replayed.
+        at_once = task.prepare(log, task.settings_type(**settings | {"protocol": "strict"})).periods[0].valid
+        prepared = replace(prepared, periods=(replace(first, valid=at_once, test=first.valid),))
+    return Dataset("generated", prepared)
 
 
 def fit(trial, device, weights=None):
@@ -91,6 +100,7 @@ def main():
     parser.add_argument("--device", type=torch.device, default="cuda", help="`cpu` tries the script itself")
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--events", type=int, default=100_000, help="in the generated log")
+    parser.add_argument("--protocol", default="paper", help="of the ranking models")
     options = parser.parse_args()
     device, started, datasets, failures = options.device, time.perf_counter(), {}, 0
     if device.type == "cuda" and (problem := gpu_problem(device.index or 0)):
@@ -101,7 +111,7 @@ def main():
     print(f"Seconds an epoch, or a fit\n{'model':20}{'CPU':>9}{device.type:>9}{'speed-up':>10}")
     for name in (names := options.models or MODELS):
         if (task := find_method(name).task).name not in datasets:
-            datasets[task.name] = generated(task, options.events)
+            datasets[task.name] = generated(task, options.events, options.protocol)
         try:
             here, there = check(name, datasets[task.name], device, options.epochs)
             print(f"{name:20}{here:9.4f}{there:9.4f}{here / there:10.1f}", flush=True)

@@ -5,5 +5,5 @@ dropout: {low: 0.0, high: 0.3}
 # The rest trade accuracy for fairness, so tuning for accuracy holds them fixed.
 kappa: {low: 0.5, high: 2.0, log: true}
 omega: {low: 0.001, high: 1.0, log: true}
-parity_weight: {low: 0.01, high: 30.0, log: true}
+parity_weight: {low: 30.0, high: 3000.0, log: true}
 context_weight: {low: 0.00001, high: 0.001, log: true}

@@ -14,6 +14,7 @@ from harness.kernels import gru as gru_kernel
 from harness.layers import decoder
 from harness.methods.method import find_method
 from harness.models import fairdge
+from harness.next_snapshot import NextSnapshotEncoder
 from harness.plan.trial import Trial
 from harness.run.assembly import run_trial
 from harness.tasks.base import Dataset, ViewOptions
@@ -40,14 +41,15 @@ def run_on_both(name, settings):
     return run_trial(trial), on_device
 
 
-def watch_second_epoch(name):
+def watch_later_epoch(name):
     """The device's traffic, and the model's estimate of its memory."""
     method = find_method(name)
     data = prepared(method.task).training
     with simulating() as traffic:
         view = method.task.make_view(data, ViewOptions(method.fair_settings), DEVICE)
         model = method.build(view).to(DEVICE)
-        model.train_epoch()
+        for _ in range(20 if isinstance(model, NextSnapshotEncoder) else 1):  # Each graph is built once.
+            model.train_epoch()
         traffic.waits, traffic.host_work = [], []
         model.train_epoch()
     return traffic, method.model_class.memory(method.config, data)

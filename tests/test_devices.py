@@ -7,7 +7,7 @@ from operator import attrgetter
 import pandas as pd
 import pytest
 import torch
-from device_runs import benchmark_mismatch, count_lstm_calls, run_on_both, start_process, watch_second_epoch
+from device_runs import benchmark_mismatch, count_lstm_calls, run_on_both, start_process, watch_later_epoch
 
 from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
@@ -42,9 +42,10 @@ def test_a_trial_gives_the_results_of_the_cpu(elsewhere, name):
     assert on_device.outputs.keys() == on_cpu.outputs.keys()
 
 
-@pytest.mark.parametrize("name", [*TRAINED, "gcn+fair"])
+# TGN looks up each batch's neighbours on the host.
+@pytest.mark.parametrize("name", [*(name for name in TRAINED if name != "tgn"), "gcn+fair"])
 def test_an_epoch_stays_on_the_device_and_within_its_share(elsewhere, name):
-    traffic, estimate = elsewhere(watch_second_epoch, name)
+    traffic, estimate = elsewhere(watch_later_epoch, name)
     assert (traffic.waits, traffic.host_work) == ([], [])
     assert 0 < traffic.peak_bytes <= GPU_HEADROOM * estimate
 
@@ -68,7 +69,7 @@ def test_the_simulation_refuses_a_host_tensor(elsewhere, tmp_path):
     ],
 )
 def test_the_simulation_notes_what_would_be_slow(elsewhere, tmp_path, embeddings, noted):
-    traffic, _ = elsewhere(watch_second_epoch, careless_model(tmp_path, embeddings))
+    traffic, _ = elsewhere(watch_later_epoch, careless_model(tmp_path, embeddings))
     assert getattr(traffic, noted)
 
 

@@ -60,9 +60,9 @@ def test_the_gap_between_low_and_high_items_shrinks_as_its_weight_rises(trained,
     gaps = []
     for weight in (0, 0.1, 10):
         model = trained("degfairgnn", 60, parity_weight=weight, width=16)
-        items = model.encode()[model.view.n_users :]
+        items = model.scorer().embeddings()[1]
         gaps.append((items[is_low].mean(dim=0) - items[~is_low].mean(dim=0)).square().mean())
-        assert_close(model.parity_gap(model.encode()), gaps[-1])
+        assert_close(model.parity_gap(items), gaps[-1])
     assert gaps[0] > gaps[1] > gaps[2]
 
 

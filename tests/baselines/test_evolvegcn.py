@@ -67,7 +67,7 @@ def test_the_back_end_takes_a_size_at_which_the_librarys_share_rounds_up(library
 
 
 def test_skipping_inactive_vertices_equals_convolving_whole_snapshots():
-    model = build_model("evolvegcn", width=16, gate_bias=0, init_scale=1).eval()
+    model = build_model("evolvegcn", width=16, gate_bias=0, init_scale=1, accumulate=False).eval()
     first, second = model.first.initial, model.second.initial
     for graph in model.view.snapshots:
         first = model.first(first, model.ids[graph.degree > 0])
@@ -89,9 +89,9 @@ def test_an_early_snapshots_active_vertices_change_the_first_layers_weights():
 
 
 def test_weights_evolve_and_all_their_parts_receive_gradients(trained):
-    model = trained("evolvegcn", 2)
+    model = trained("evolvegcn", 3)  # The third epoch predicts the last snapshot.
     steps = [model.first.initial]
-    for vertices, _ in model.active_parts:
+    for vertices, _ in model.active_parts[1:]:
         steps.append(model.first(steps[-1], model.ids[vertices]))
         assert not steps[-1].allclose(steps[-2], atol=1e-4)
     assert all(parameter.grad.abs().sum() > 0 for parameter in model.parameters())

@@ -10,7 +10,9 @@ from harness.data.labellers import HEAD, RISING, TAIL
 from harness.errors import ImpossiblePairing, InputError
 from harness.methods.method import find_method
 from harness.models.fairdge_networks import GroupContrast
-from support import build_model, graph_data, run, small_data, with_groups
+from harness.plan.spaces import load_space
+from harness.tasks.ranking.view import RankingView
+from support import build_model, graph_data, plan_of, run, run_here, small_data, with_groups, write_model
 
 NAMES = ["fairdge", "fairdge-paper", "fairdge-lightgcn"]
 NO_GROUP_LOSSES = {"gamma2": 0, "gamma3": 0, "gamma4": 0}
@@ -235,6 +237,74 @@ def test_a_registered_encoder_trains_as_the_backbone(backbone):
     assert model.train_epoch()["loss"].isfinite()
     assert type(model.backbone) is find_method(backbone).model_class
     assert not torch.equal(model.backbone.ids, before)
+
+
+def test_tgn_as_the_backbone_predicts_each_stretch_from_the_memory_of_those_before():
+    model = build_model("fairdge", backbone="tgn", width=8, penalty=0)
+    before, remembered = model.backbone.network.gru.weight_hh.clone(), []
+    for _ in range(22):
+        model.train_epoch()
+        remembered.append(len(model.backbone.stretch_memory.neighbours) // 2)
+    assert remembered == [number % 20 * model.view.n_events // 20 for number in range(22)]
+    assert not torch.equal(model.backbone.network.gru.weight_hh, before)
+    live = run("fairdge", small_data("live"), backbone="tgn", width=8, epochs=2, stage="search")
+    assert live.record.validation["full/hr_100"] > 0
+
+
+def test_a_backbones_own_settings_are_set_and_searched(tmp_path):
+    settings = {"fairdge.backbone": "gat", "fairdge.backbone.heads": "2", "backbone.lr": 0.07, "epochs": 1}
+    (experiment,) = plan_of(dataset="demo", model="fairdge", settings=settings, tune=2).experiments
+    model = experiment.method.build(RankingView(small_data().training))
+    assert model.backbone.config.heads == 2 and "backbone.heads" in experiment.method.changed_settings
+    assert [group["lr"] for group in model.optimiser.param_groups] == [0.005, 0.3, 0.07]
+    space = {"backbone.lr": {"low": 0.01, "high": 0.02}}
+    settings = {"backbone": "tgn", "epochs": 1, "width": 8, "folds": 1}
+    work, _ = run_here(
+        tmp_path, dataset="demo", model="fairdge", settings=settings, space=space, trials=2, seeds=1
+    )
+    default, drawn = (each.settings["backbone.lr"] for each in work.searches[0].record.candidates)
+    assert default == 0.005 and 0.01 <= drawn <= 0.02
+    assert "backbone.neighbours" in load_space(find_method("fairdge", settings={"backbone": "tgn"}))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"backbone.lr": 1}, "built on no other model"),
+        ({"backbone": "gcn", "backbone.epochs": 1}, "Unknown setting"),
+        ({"backbone": "gcn", "backbone.lr": -1}, "the backbone gcn"),
+    ],
+)
+def test_a_backbone_setting_that_would_do_nothing_is_refused(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        find_method("fairdge", settings)
+
+
+STATEFUL = """
+class Stateful(Encoder):
+    def __init__(self, config, view):
+        super().__init__(config, view)
+        self.register_buffer("state", torch.zeros_like(self.ids))
+
+    def encode(self):
+        return self.ids + self.state
+
+    def {method}(self):
+        self.state += 1
+        return super().{method}()
+"""
+
+
+@pytest.mark.parametrize("method", ["train_epoch", "train_step", "epoch_edges"])
+def test_a_stateful_backbone_is_driven_or_refused(tmp_path, method):
+    path = write_model(tmp_path, STATEFUL.format(method=method))
+    model = build_model("fairdge", backbone=f"{path}:Stateful", width=4)
+    if method == "epoch_edges":
+        model.train_epoch()
+        assert (model.backbone.state == 1).all()
+    else:
+        with pytest.raises(TypeError, match="Move the state in epoch_edges"):
+            model.train_epoch()
 
 
 def test_a_backbone_from_a_file_may_have_another_width(tmp_path):
