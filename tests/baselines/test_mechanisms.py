@@ -14,13 +14,27 @@ OFF = {
     "degfairgnn": {"omega": 0, "parity_weight": 0, "context_weight": 0},
     "fairdge": {"gamma2": 0, "gamma3": 0, "gamma4": 0},
 }
+AIMS = {
+    "fairgnn": lambda model: model.covariance(model.view.score_links(model.scorer())),
+    "degfairgnn": lambda model: model.parity_gap(model.scorer().embeddings()[1]),
+    "fairdge": lambda model: sum(
+        model.view.fairness_gap(model.view.score_links(model.scorer())) for _ in range(5)
+    ),
+}
+"""What each tries to lower."""
 
 
-@pytest.mark.parametrize("name", OFF)
-def test_at_its_defaults_a_fair_model_is_fairer_than_its_twin(name):
-    short = {"epochs": 120, "eval_every": 20, "width": 16, "stage": "search"}
-    ours, twin = (run(name, **short, **each).record.validation["sampled/rnd"] for each in ({}, OFF[name]))
-    assert ours < 0.95 * twin
+@pytest.mark.parametrize("name", AIMS)
+def test_at_its_defaults_a_fair_model_meets_its_aim_better_than_its_twin(trained, name):
+    ours, twin = (AIMS[name](trained(name, 150, width=16, **each)) for each in ({}, OFF[name]))
+    assert ours < 0.8 * twin
+
+
+def test_at_its_defaults_fairvgnn_drops_channels_and_clamps_weights_that_its_twin_keeps(trained):
+    ours, twin = (trained("fairvgnn", 150, **each) for each in ({}, OFF["fairvgnn"]))
+    kept, twins_kept = (model.generator.softmax(dim=1)[:, 0] for model in (ours, twin))
+    assert 1 - kept.mean() > 3 * (1 - twins_kept.mean()) and kept.min() < 0.75
+    assert ours.convolution.weight.abs().max() <= 0.5 < twin.convolution.weight.abs().max()
 
 
 def test_at_its_defaults_tailgnn_embeds_forged_tails_better_than_its_twin(trained):
