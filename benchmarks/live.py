@@ -46,10 +46,11 @@ def show(title, found):
 
 
 def wikipedia():
-    for step in (200, 1):
-        for where in ([], ["--in-process"]):
-            found = measure("wikipedia", "recency", *TGB, "--set", f"step={step}", *where)
-            show(" ".join([f"recency, step={step}", *where]), found)
+    for model in ("recency", "edgebank", "trend-ease", "trend-ease+calibrate"):
+        for step in (200, 1):
+            for where in ([], ["--in-process"]) if model == "recency" else ([],):
+                found = measure("wikipedia", model, *TGB, "--set", f"step={step}", *where)
+                show(" ".join([f"{model}, step={step}", *where]), found)
 
 
 def strict():

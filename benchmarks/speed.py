@@ -22,7 +22,6 @@ BENCHMARKS = {
     "discriminator": "discriminator:measure",
     "metrics": "epochs:metrics_against_topk",
     "ease": "closed_form:ease_against_lapack",
-    "trend-ease": "closed_form:measure",
     "lightgcn": "convergence:lightgcn",
     "sasrec": "convergence:sasrec",
     "help": "__main__:help_imports",

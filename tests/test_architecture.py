@@ -19,7 +19,7 @@ LAYERS = [
     ("results",),
     ("methods",),
     ("models", "baselines", "rerankers", "search_spaces"),
-    ("two_rates",),
+    ("two_rates", "next_snapshot"),
     ("model",),
     ("layers",),
     ("tasks",),

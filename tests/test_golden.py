@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from harness.data.generator import generate_log
 from harness.methods.method import find_method
@@ -64,6 +65,7 @@ def test_the_numbers_are_the_recorded_ones(case):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    threadpool_limits(1)
     recorded = {"machine": machine()} | {case: numbers(case) for case in CASES}
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in recorded.items())
     FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")

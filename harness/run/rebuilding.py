@@ -78,7 +78,7 @@ def carry_over(weights: dict[str, Tensor], trained: Model, later: Model) -> None
             place.materialize(weight.shape)
         grown = None if place is None else _grown(weight, place.shape, trained.view, later.view)
         if place is not None and grown is not None:
-            place.data = grown
+            place.detach().copy_(grown)
         elif isinstance(weight, nn.Parameter):
             raise TypeError(
                 f"{name} cannot be carried over to later events: the constructor must make it, and its size "
@@ -92,7 +92,7 @@ def carry_over(weights: dict[str, Tensor], trained: Model, later: Model) -> None
 def _grown(weight: Tensor, shape: torch.Size, old: RankingView, new: RankingView) -> Tensor | None:
     if weight.ndim != len(shape):
         return None
-    weight = weight.detach().clone()
+    weight = weight.detach()
     for axis, (before, after) in enumerate(zip(weight.shape, shape, strict=True)):
         if before == after:
             continue

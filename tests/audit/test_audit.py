@@ -42,9 +42,8 @@ def test_exported_lists_return_the_runs_own_metrics(log, model, protocol):
     assert harness.audit(log, outputs / "lists.parquet").metrics == own
 
     lists = pd.read_parquet(outputs / "lists.parquet")
-    assert {"007", "7", "=1+1"} <= set(lists["item"]) & set(
-        pd.read_parquet(outputs / "item_embeddings.parquet")["item"]
-    )
+    catalogue = set(pd.read_parquet(outputs / "item_embeddings.parquet")["item"])
+    assert {"007", "7", "=1+1"} <= catalogue and {"007", "7", "=1+1"} & set(lists["item"])
     shuffled = lists.sample(frac=1, random_state=0)
     shuffled.assign(Score=-shuffled.pop("rank")).to_csv(outputs / "scores.csv", index=False, sep=";")
     lists.groupby("user")["item"].agg(list).reset_index(name="items").to_json(

@@ -84,7 +84,14 @@ def test_list_shows_what_a_search_draws_and_what_tuning_holds():
         "1, 2",
         "",
     ]
-    assert set(settings.index[settings["trade_off"]]) == {"gamma1", "gamma4", "fair_groups", "strength"}
+    assert set(settings.index[settings["trade_off"]]) == {
+        "gamma1",
+        "gamma4",
+        "fair_groups",
+        "strength",
+        "top_gap",
+        "spread",
+    }
     listing = CliRunner().invoke(app, ["list", "fairdge"]).stdout
     assert "gamma4 †" in listing and "gamma2 †" not in listing and "\\n" not in listing
     assert all(

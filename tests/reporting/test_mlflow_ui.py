@@ -91,7 +91,7 @@ def test_the_printed_links_land_on_the_leaderboard_the_search_and_the_report(mlf
     expect_rows(page, {name: {} for name in leaderboard("paper", "sampled/hr_20")})
 
     page.goto(strict["table"])
-    expect_rows(page, leaderboard("strict", "full/ndcg_20", "full/demand_gap_20"))
+    expect_rows(page, leaderboard("strict", "full/ndcg_20", "full/weighted_gap_20"))
 
     page.goto(of_search["table"])
     objectives = [f"selected/{name}" for name in search.objectives]

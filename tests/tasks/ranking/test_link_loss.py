@@ -56,9 +56,9 @@ def test_a_batch_without_one_side_has_no_fairness_gap():
 @pytest.mark.parametrize("name", ENCODERS)
 def test_every_encoder_takes_each_loss_in_batches_and_with_fair(name):
     name += "" if find_method(name).model_class.has_fair_loss else "+fair"
-    first = {}
+    first, size = {}, len(build_model(name).epoch_edges().users) // 2 + 1
     for loss in ("bce", "bpr", "softmax"):
-        model = build_model(name, loss=loss, batch_size=1100, softmax_negatives=30)
+        model = build_model(name, loss=loss, batch_size=size, softmax_negatives=30)
         first[loss] = float(model.train_epoch()["loss"])
         assert model.view.steps_taken == 2 and np.isfinite(first[loss])
     assert first["bce"] != first["bpr"] < first["softmax"]
