@@ -1,17 +1,17 @@
 """Maximal marginal relevance: Carbonell and Goldstein, SIGIR 1998."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import diags_array
 from torch import Tensor
 
 from harness.layers.item_item import history_matrix
 from harness.settings import Settings
+from harness.tasks.ranking.events import Events
 from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING
 from harness.tasks.ranking.reranker import Candidates, Reranker
+from harness.tasks.ranking.view import RankingView
 
 MOST_DENSE_ITEMS = 8192
 """A dense table of cosines is much quicker to read, where it fits."""
@@ -29,6 +29,16 @@ class MMR(Reranker):
 
     Config = MMRConfig
     deterministic = True
+
+    def __init__(self, config: MMRConfig, view: RankingView) -> None:
+        super().__init__(config, view)
+        by_item = history_matrix(view).T.tocsr()
+        self.unit_vectors = (diags_array(by_item.sum(axis=1).clip(min=1) ** -0.5) @ by_item).tocsr()
+        """Items by the training users who have them, as `diversity` compares them."""
+
+    def observe(self, events: Events, view: RankingView) -> None:
+        """A new item is like no other."""
+        self.unit_vectors.resize(view.n_items, self.unit_vectors.shape[1])
 
     def rerank(self, candidates: Candidates) -> Tensor:
         pool, strength = candidates.top(length=self.config.pool), self.config.strength
@@ -49,9 +59,3 @@ class MMR(Reranker):
             to_chosen = cosines[columns[rows, chosen].repeat(pool.shape[1]), columns.ravel()]
             likeness = np.maximum(likeness, to_chosen.reshape(merit.shape))
         return pool.gather(1, torch.from_numpy(np.stack(order, axis=1)).to(pool.device))
-
-    @cached_property
-    def unit_vectors(self) -> csr_array:
-        """Items by the training users who have them, as `diversity` compares them."""
-        by_item = history_matrix(self.view).T.tocsr()
-        return (diags_array(by_item.sum(axis=1).clip(min=1) ** -0.5) @ by_item).tocsr()

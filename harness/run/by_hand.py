@@ -1,5 +1,6 @@
 """A split to try a model on by hand, as in a notebook."""
 
+import copy
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,7 +51,8 @@ class Split:
                 f"This split is for the {prepared.task.name} task. Pass task={model.task!r} to load_split."
             )
         period = prepared.periods[0]
-        evaluator = prepared.task.make_evaluator(period, device, reranker, self._features)
+        # A copy, since a re-ranker that observes later events does not go back.
+        evaluator = prepared.task.make_evaluator(period, device, copy.copy(reranker), self._features)
         with evaluating(model, device) as scorer:
             answers = evaluator.answer(scorer, period.valid, prepared.scopes)
         model.train(was_training)

@@ -7,7 +7,7 @@ from pathlib import Path
 import harness
 from support import ROOT
 
-METRICS = ["full/ndcg_20", "full/demand_gap_20"]
+METRICS = ["full/ndcg_20", "full/weighted_gap_20"]
 
 
 def test_the_tutorial_runs_as_written(tmp_path):
@@ -21,6 +21,6 @@ def test_the_tutorial_runs_as_written(tmp_path):
     assert len(list(tmp_path.glob("runs/report/figures/*trade-off-curves*.pdf"))) == 1
     board = harness.leaderboard(tmp_path / "runs").set_index("model")
     gain = board.loc["Calibrated", METRICS] - board.loc["EASE", METRICS]
-    assert board.loc["EASE", "full/gap_20_t2h"] < 0 and gain.iloc[0] > 0 > gain.iloc[1]
+    assert board.loc["EASE", "full/weighted_gap_20_t2h"] < 0 and gain.iloc[0] > 0 > gain.iloc[1]
     table = (tmp_path / "table.tex").read_text()
     assert all(part in table for part in (r"\label{", "EASE", "Calibrated", r"\textbf{"))

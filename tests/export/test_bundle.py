@@ -69,6 +69,8 @@ def made(tmp_path_factory):
     ranking = {"dataset": log, "settings": {"folds": 2, "k_core": 2}, "seeds": 2}
     run_here(out, model=["popularity", "random", f"{mine}+quota"], keep_outputs=True, **ranking)
     run_here(out, model="itemknn", trials=2, **ranking)
+    live = {"folds": 1, "step": "12h", "refit": False, "k": 10, "repeats": "keep", "ties": "rows"}
+    run_here(out, dataset=log, model="itemknn", protocol="live", trials=2, settings=live)
     rating = {"epochs": 2, "titles": False, "accuracy_floor": 0.0}
     run_here(out, dataset=log, model=["majority", "ep"], seeds=[3], settings=rating)
     found = SimpleNamespace(
@@ -105,7 +107,7 @@ def test_its_suites_give_the_same_numbers(made, tmp_path):
     def numbers(rows):
         return {(row.dataset, row.protocol, row.model): row.metrics for row in rows}
 
-    assert len(suites) == 2 and numbers(read_rows(Store(tmp_path / "rerun"))) == numbers(made.rows)
+    assert len(suites) == 3 and numbers(read_rows(Store(tmp_path / "rerun"))) == numbers(made.rows)
     log.write_text("".join(log.read_text().splitlines(keepends=True)[:-40]))
     with pytest.raises(harness.InputError, match="fingerprint"):
         run_here(tmp_path / "rerun", suite=suites[0])

@@ -58,14 +58,15 @@ class _Parts:
         is_live, times = self.training.is_live, self.timeline.times
         if not len(held) or not (is_live or len(since_fit)):
             return self._at_once(name)
-        observed = np.full(len(held), len(since_fit))
+        observed, events = np.full(len(held), len(since_fit)), since_fit
         if is_live and times is not None:
             observed += step_starts(times[held], self.cut.start, self.settings.step)
-        stream = self._stream(np.concatenate([since_fit, held]), np.unique(observed))
-        n_users, n_items = (each[observed] for each in stream.vertex_counts(self.training))
-        users, items = stream.users[len(since_fit) :], stream.items[len(since_fit) :]
-        users, items = np.where(is_live | (users < n_users), users, -1), np.where(items < n_items, items, -1)
-        return self._held_out(name, users, items, observed, stream)
+            events = np.concatenate([since_fit, held])
+        timeline, stream = self.timeline, self._stream(events, np.unique(observed))
+        users = pd.Index(stream.user_ids).get_indexer(timeline.user_ids)[timeline.users[held]]
+        items = pd.Index(stream.item_ids).get_indexer(timeline.item_ids)[timeline.items[held]]
+        is_candidate = items < stream.vertex_counts(self.training)[1][observed]
+        return self._held_out(name, users, np.where(is_candidate, items, -1), observed, stream)
 
     def _at_once(self, name: str) -> HeldOut:
         mask = getattr(self.cut, name)

@@ -110,6 +110,7 @@ class LaterView(RankingView):
         if user_groups := training.user_groups:
             new = past.user_groups[: self._new_users]
             user_groups = user_groups.with_members(_filled(user_groups.codes, new, NO_GROUP, self.n_users))
+        # Its counts and switches, such as `k`.
         unchanged = {name: value for name, value in vars(training).items() if isinstance(value, int)}
         return TrainingData.in_order(
             events.pop("users"),

@@ -245,7 +245,15 @@ def test_without_refit_one_model_is_trained_and_strict_scores_the_same_events(tm
         run("popularity", ranking_data(small_log(), "strict", refit=each)) for each in (False, True)
     )
     assert kept.record.facts.unscored == refitted.record.facts.unscored
-    assert kept.record.metrics["full/ndcg_20"] == pytest.approx(refitted.record.metrics["full/ndcg_20"])
+    for name in ("full/ndcg_20", "full/coverage_20", "full/weighted_gap_20"):
+        assert kept.record.metrics[name] == pytest.approx(refitted.record.metrics[name])
+
+
+def test_validating_by_hand_twice_gives_the_same():
+    split = harness.load_split("demo", protocol="live")
+    method = find_method("ease+calibrate")
+    model, reranker = method.build(split.view()), method.build_reranker(split.view())
+    assert split.validate(model, reranker).equals(split.validate(model, reranker))
 
 
 def test_groups_are_labelled_twenty_times_a_period_and_an_item_in_between_is_new():
