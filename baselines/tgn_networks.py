@@ -9,10 +9,12 @@ from torch.nn.utils.parametrize import register_parametrization
 from torch_geometric.nn import TransformerConv
 from torch_geometric.nn.models.tgn import TimeEncoder
 
+from harness.kernels.linear import linear
 from harness.layers.dropout import dropout
 from harness.tasks.ranking.histories import Histories, later_in_row, with_room
 
 NONE = -1
+ROW_MULTIPLE = 64
 SLOWEST_FREQUENCY = 1e-9
 """Per second. The fastest is 1, as in the authors' code."""
 
@@ -108,10 +110,10 @@ class TemporalNetwork(nn.Module):
         # `nn.GRUCell` on the three parts of the message, of which only the time needs a gradient.
         gru, width = self.gru, own.shape[1]
         by_states, by_time = gru.weight_ih.split([2 * width, width], dim=1)
-        inputs = torch.addmm(gru.bias_ih, torch.cat([own, other], dim=1), by_states.T)
-        inputs = inputs.addmm_(self.encode_times(_tensor(waited, states)), by_time.T)
+        inputs = linear(torch.cat([own, other], dim=1), by_states.contiguous(), gru.bias_ih)
+        inputs = inputs + linear(self.encode_times(_tensor(waited, states)), by_time.contiguous())
         input_gates, input_new = inputs.split([2 * width, width], dim=1)
-        own_gates, own_new = torch.addmm(gru.bias_hh, own, gru.weight_hh.T).split([2 * width, width], dim=1)
+        own_gates, own_new = linear(own, gru.weight_hh, gru.bias_hh).split([2 * width, width], dim=1)
         reset, keep = (input_gates + own_gates).sigmoid_().chunk(2, dim=1)
         new = torch.addcmul(input_new, reset, own_new).tanh_()
         return torch.lerp(new, own, keep) * _tensor(senders > 0, states)[:, None]
@@ -121,7 +123,8 @@ class TemporalNetwork(nn.Module):
         neighbours, ages = memory.latest_neighbours(vertices, self.n_neighbours)
         is_there = neighbours != NONE
         needed, places = np.unique(np.append(vertices, neighbours.clip(0)), return_inverse=True)
-        states = self.updated(memory, needed)
+        # With few distinct sizes, oneDNN can reuse its kernels.
+        states = self.updated(memory, np.pad(needed, (0, -len(needed) % ROW_MULTIPLE)))
         own, others = (
             states.index_select(0, _tensor(each, states)) for each in np.split(places, [len(vertices)])
         )

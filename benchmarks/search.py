@@ -35,6 +35,8 @@ def experiment_of(case, trials, seed, prune):
     given = {"model": model, "dataset": log, "protocol": LOGS[log], "search_seed": seed, "prune": prune}
     if model == "sp-ad":
         given["settings"] = {"titles": False, "epochs": 1000}
+    else:
+        given["settings"] = {"repeats": "drop"}  # As the baseline release does.
     kind, budget = (SearchOptions, 2 * trials) if case in FOR_BOTH else (Options, trials)
     return make_plan(kind.of(given | {"tune": budget})).experiments[0]
 

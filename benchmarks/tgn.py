@@ -162,8 +162,10 @@ def main():
     from importlib.util import find_spec
 
     from harness.baselines.tgn import TGN, TGNConfig
+    from harness.kernels.allocator import keep_freed_memory
 
     torch.set_num_threads(1)
+    keep_freed_memory()
     view = harness.load_split("wikipedia", protocol="live", settings=TASK).view()
     models = [TGN(TGNConfig(), view), PyGExample(ExampleConfig(), view)]
     if find_spec("tgm"):

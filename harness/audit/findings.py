@@ -74,7 +74,6 @@ def audit_tables(result: Audit) -> dict[str, pd.DataFrame]:
         shares[demand], shares["exposure"] = (
             _intervals(groups, key, "{:.1f}% [{:.1f}, {:.1f}]") for key in ("demand", "exposure")
         )
-        shares["weighted by rank"] = _intervals(groups, "weighted_exposure", "{:.1f}% [{:.1f}, {:.1f}]")
         tables[f"Shares of the catalogue, of {demand} and of the top {result.k}, with 95% intervals{cut}"] = (
             shares
         )
@@ -82,11 +81,16 @@ def audit_tables(result: Audit) -> dict[str, pd.DataFrame]:
             f"minus {key}": _intervals(groups, f"{key}_gap", "{:+.1f} [{:+.1f}, {:+.1f}]")
             for key in REFERENCES
         }
-        gaps["weighted, minus demand"] = _intervals(groups, "weighted_gap", "{:+.1f} [{:+.1f}, {:+.1f}]")
-        overall = "" if result.weighted_gap is None else f"; the weighted gap is {result.weighted_gap:.1%}"
-        tables[f"Exposure gaps in points (negative: starved){overall}"] = pd.DataFrame(
+        tables["Exposure gaps in points (negative: starved)"] = pd.DataFrame(
             {"group": groups["title"], **gaps}
         )
+        weighted = {
+            "group": groups["title"],
+            "exposure": _intervals(groups, "weighted_exposure", "{:.1f}% [{:.1f}, {:.1f}]"),
+            "minus demand": _intervals(groups, "weighted_gap", "{:+.1f} [{:+.1f}, {:+.1f}]"),
+        }
+        overall = "" if result.weighted_gap is None else f": the weighted gap is {result.weighted_gap:.1%}"
+        tables[f"With higher places counting more{overall}"] = pd.DataFrame(weighted)
     if len(result.worst_served):
         worst = result.worst_served.rename(columns=lambda name: name.replace("_", " ")).round(1)
         tables[f"The {result.protected_line['title']} items that are served worst"] = worst

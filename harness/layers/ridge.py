@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from pydantic import Field
 from scipy.linalg.lapack import spotrf, spotri
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array, vstack
 
 from harness.errors import Diverged
 from harness.layers.item_item import largest_entries, products, row_blocks
@@ -63,11 +63,18 @@ def ridge_weights(
 
 
 def largest_weights(weights: "np.ndarray | TruncatedWeights", count: int) -> csr_array:
-    """So many from each item."""
-    n_items = len(weights) if isinstance(weights, np.ndarray) else weights.sparse.shape[0]
-    each_item = eye_array(n_items, dtype=np.float32, format="csr")
-    blocks = (torch.from_numpy(each_item[rows] @ weights) for rows in row_blocks(n_items, n_items))
-    return vstack([largest_entries(block.clamp_(min=0), count) for block in blocks]).tocsr()
+    """So many from each item, and only positive ones."""
+    if isinstance(weights, np.ndarray):
+        blocks = (torch.from_numpy(weights[rows].clip(min=0)) for rows in row_blocks(*weights.shape))
+        return vstack([largest_entries(block, count) for block in blocks]).tocsr()
+    head, shape = largest_weights(weights.dense, count).tocoo(), weights.sparse.shape
+    places = weights.head[head.row].astype(np.int32), weights.head[head.col].astype(np.int32)
+    both = (weights.sparse + csr_array((head.data, places), shape)).maximum(0)
+    for row in np.flatnonzero(np.diff(both.indptr) > count):
+        values = both.data[both.indptr[row] : both.indptr[row + 1]]
+        values[values.argpartition(-count)[:-count]] = 0
+    both.eliminate_zeros()
+    return both
 
 
 def ridge_memory(config: RidgeConfig, n_items: int) -> int:

@@ -32,6 +32,13 @@ def export(log, model="popularity", **options):
     return work.store.find(trial.key), work.store.trial_folder(trial.key) / "outputs"
 
 
+def test_lists_that_live_made_are_refused(log):
+    _, outputs = export(log, "recency", protocol="live", settings={"folds": 1})
+    assert pd.read_parquet(outputs / "lists.parquet")["step"].max() == 20
+    with pytest.raises(harness.InputError, match="live makes one in every step"):
+        harness.audit(log, outputs / "lists.parquet")
+
+
 @pytest.mark.parametrize(("model", "protocol"), [("gcn", "paper"), ("evolvegcn+quota", "strict")])
 def test_exported_lists_return_the_runs_own_metrics(log, model, protocol):
     record, outputs = export(
@@ -39,7 +46,8 @@ def test_exported_lists_return_the_runs_own_metrics(log, model, protocol):
     )
     last = record.periods[-1] if record.periods else record.metrics
     own = {name: value for name, value in last.items() if name.startswith("full/")}
-    assert harness.audit(log, outputs / "lists.parquet").metrics == own
+    audited = harness.audit(log, outputs / "lists.parquet")
+    assert audited.metrics == own and audited.weighted_gap == pytest.approx(own["full/weighted_gap_20"])
 
     lists = pd.read_parquet(outputs / "lists.parquet")
     catalogue = set(pd.read_parquet(outputs / "item_embeddings.parquet")["item"])

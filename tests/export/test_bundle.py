@@ -128,8 +128,10 @@ def test_it_holds_no_data_and_no_absolute_path(made):
         for private in ("person-", "thing-", "private", str(made.project.parent), made.project.name + "/"):
             assert private.encode() not in content, name
     assert b"shop.csv, which my_model.py reads, is left out" in files["README.md"]
-    (best,) = made.best
-    assert str(made.project) not in best and yaml.safe_load(best)["datasets"][0]["source"].startswith("../")
+    assert len(made.best) == 2
+    for best in made.best:
+        assert str(made.project) not in best
+        assert yaml.safe_load(best)["datasets"][0]["source"].startswith("../")
 
 
 def test_what_needs_the_data_says_so(made, cli):

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import Ridge
 
 from harness.layers import item_item, ridge
-from harness.layers.ridge import RidgeConfig, ridge_weights
+from harness.layers.ridge import RidgeConfig, largest_weights, ridge_weights
 from harness.reporting.boards import make_boards
 from harness.reporting.tables.notes import run_notes
 from harness.results.rows import read_rows
@@ -45,3 +45,13 @@ def test_the_table_names_the_truncated_rows(tmp_path):
     (board,) = make_boards(read_rows(run_here(tmp_path, suite=suite)[0].store))
     (note,) = [note for note in run_notes(board) if note.startswith("Truncated")]
     assert note.endswith(": ease[dense_items=100].")
+
+
+@pytest.mark.parametrize("dense_items", [20, 60])
+def test_the_largest_weights_are_each_rows_largest_positive_ones(dense_items):
+    random = np.random.default_rng(0)
+    history = csr_array(((random.random((200, 60)) < 0.2) * random.random((200, 60))).astype(np.float32))
+    weights = ridge_weights(RidgeConfig(ridge=5, dense_items=dense_items), history)
+    whole = (csr_array(np.eye(60, dtype=np.float32)) @ weights).clip(min=0)
+    expected = np.where(whole >= np.sort(whole, axis=1)[:, [-7]], whole, 0)
+    assert largest_weights(weights, 7).toarray() == pytest.approx(expected)
