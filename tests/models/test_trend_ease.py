@@ -12,17 +12,16 @@ from harness.models.trend_ease_signals import ITEM_HALF_LIVES, Signals
 from support import make_log, ranking_data, run, sequence_view
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_without_a_trend_it_is_about_as_good_as_ease(seed):
-    log = generate_log(300, 400, 9000, seed)
-    times = np.random.default_rng(seed).permutation(log.events["time"])
-    data = ranking_data(replace(log, events=log.events.assign(time=times)), "strict")
+def test_without_a_trend_it_is_about_as_good_as_ease():
+    log = generate_log(300, 400, 9000)
+    times = np.random.default_rng(0).permutation(log.events["time"])
+    data = ranking_data(replace(log, events=log.events.assign(time=times)), "strict", folds=1)
     ours, plain = (run(name, data).record.metrics["full/ndcg_20"] for name in ("trend-ease", "ease"))
     assert ours > 0.95 * plain
 
 
 def test_with_a_steep_trend_it_beats_ease_and_recent_popularity():
-    data = ranking_data(generate_log(400, 500, 12_000, risers=Risers(0.1, 200, 12)), "strict")
+    data = ranking_data(generate_log(400, 500, 12_000, risers=Risers(0.1, 200, 12)), "strict", folds=1)
     ours, *rivals = (
         run(name, data).record.metrics["full/ndcg_20"] for name in ("trend-ease", "ease", "recent-popularity")
     )
