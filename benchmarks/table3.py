@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 import pandas as pd
-import yaml
 
 from harness.data.generator import generate_log
+from harness.plan.yaml_files import yaml_text
 from harness.results.store import Store
 
 # Users, items, events and snapshots, from the paper's Table 2.
@@ -33,7 +33,7 @@ def write_suite(folder):
             generate_log(users, items, events).events[["user", "item", "time"]].to_parquet(file)
         datasets.append({"source": file.name, "snapshots": snapshots})
     suite = {"protocol": "paper", "seeds": 5, "datasets": datasets, "models": MODELS}
-    (folder / "table3.yaml").write_text(yaml.safe_dump(suite))
+    (folder / "table3.yaml").write_text(yaml_text(suite))
     return folder / "table3.yaml"
 
 

@@ -1,12 +1,16 @@
 """The base of every typed group of settings."""
 
 import os
+import reprlib
 from collections.abc import Iterator, KeysView, Mapping
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from harness.errors import InputError, unknown_name
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 200
 
 
 def _path_as_text(value: Any) -> Any:
@@ -41,7 +45,7 @@ class Settings(BaseModel):
             return cls.model_validate({key: cls._typed(key, value) for key, value in values.items()})
         except ValidationError as error:
             problems = [
-                f"{'.'.join(map(str, problem['loc']))}={problem['input']!r}: "
+                f"{'.'.join(map(str, problem['loc']))}={_SHORT.repr(problem['input'])}: "
                 f"{problem['msg'].removeprefix('Value error, ')}"
                 if problem["loc"]
                 else problem["msg"].removeprefix("Value error, ")
@@ -51,8 +55,14 @@ class Settings(BaseModel):
 
     @classmethod
     def _typed(cls, key: str, value: object) -> object:
-        """A command line has only text, in which None is a word."""
-        types = get_args(cls.model_fields[key].annotation)
+        """A command line has only text, in which None is a word. A choice may be in any letter case."""
+        annotation = cls.model_fields[key].annotation
+        types = get_args(annotation)
+        choices = [
+            word for each in (annotation, *types) if get_origin(each) is Literal for word in get_args(each)
+        ]
+        if isinstance(value, str) and value not in choices and value.strip().lower() in choices:
+            return value.strip().lower()
         is_optional_number = type(None) in types and set(types) <= {int, float, bool, type(None)}
         if is_optional_number and isinstance(value, str) and value.strip().lower() in ("none", "null"):
             return None

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 
@@ -42,6 +43,8 @@ def main() -> None:
     """Exit with 0 if every trial finished, 1 if some failed, 2 on bad input, and 128 plus a signal."""
     # Or Python would spend a second on taking the libraries' objects apart.
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("harness"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -34,7 +34,14 @@ class ReadSettings(Settings):
     time_format: str | None = None
     """A strptime pattern, or the unit of numeric times."""
     missing: tuple[str, ...] | None = None
-    """Spellings that mean no value, such as `NA`. Once it is given, any other spelling is an id."""
+    """Spellings that mean no value, such as `NA`, or `user:0` in one column. Once it is given, any other
+    spelling is an id."""
+    ids: Literal["text", "numbers"] | None = None
+    """Whether `7`, `7.0` and `007` are three ids or one. By default they are three, unless many are so."""
+    blanks: Literal["above", "empty"] | None = None
+    """Whether the blank cells of an order's later lines take the values of its first line."""
+    zones: str | None = Field(default=None, pattern=r"^([A-Z]{3,5}[+-]\d\d:?\d\d,?)+$")
+    """What abbreviations of time zones mean, as in `CST+08:00` or `CST-06:00,IST+05:30`."""
     quoted: bool | None = None
     """Whether to trust the quotes around a field even where it seems to hold whole rows."""
     sheet: str | None = Field(default=None, coerce_numbers_to_str=True)
@@ -69,17 +76,19 @@ class ReadSettings(Settings):
         """`where` as a mapping from column to the values that it may have."""
         return _parse_where(self.where)
 
+    @property
+    def zone_offsets(self) -> dict[str, str]:
+        """`zones` as a mapping from abbreviation to an offset such as `-0600`."""
+        return dict(re.findall(r"([A-Z]+)([+-]\d+)", (self.zones or "").replace(":", "")))
+
     def with_column(self, role: str, column: str) -> Self:
         return self.model_copy(update={"columns": ",".join(filter(None, (self.columns, f"{role}={column}")))})
 
     @property
     def window(self) -> tuple[int | None, int | None]:
         """The first and the last nanosecond to keep."""
-        first = None if self.start is None else _nanoseconds(self.start)
-        last = None if self.end is None else _nanoseconds(self.end)
-        if last is not None and len(self.end or "") <= len("2000-01-01"):
-            last += TIME_UNITS["days"] - 1
-        return first, last
+        first = None if self.start is None else date_nanoseconds(self.start)
+        return first, None if self.end is None else last_nanosecond(self.end)
 
     @field_validator("columns", mode="before")
     @classmethod
@@ -135,7 +144,7 @@ class ReadSettings(Settings):
         if value is None:
             return None
         text = value.isoformat() if isinstance(value, date) else str(value).strip()
-        _nanoseconds(text)
+        date_nanoseconds(text)
         return text
 
     @model_validator(mode="after")
@@ -181,10 +190,15 @@ def _parse_where(text: str | None) -> dict[str, list[str]]:
     return conditions
 
 
-def _nanoseconds(text: str) -> int:
+def date_nanoseconds(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise ValueError("write the date as 2024-01-31 or 2024-01-31T12:00:00Z") from None
+        raise ValueError("give a day that exists, as in 2024-01-31 or 2024-01-31T12:00:00Z") from None
     since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
     return since_epoch // timedelta(microseconds=1) * 1000
+
+
+def last_nanosecond(text: str) -> int:
+    """A bare date stands for its whole day."""
+    return date_nanoseconds(text) + (TIME_UNITS["days"] - 1 if len(text) <= len("2000-01-01") else 0)

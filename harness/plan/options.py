@@ -62,6 +62,10 @@ class ModelEntry(Settings):
     plot: Literal["sweep", "time", "convergence", "groups", "cutoffs"] | None = None
     """The figure of the report that shows these rows."""
 
+    @property
+    def n_rows(self) -> int:
+        return sum(map(len, self.vary.values())) or 1
+
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
         if not (self.model or self.inherit):

@@ -15,6 +15,7 @@ from harness.plan.trial import Trial
 from harness.results.manifests import Skip
 from harness.results.versions import group_by
 
+MAX_ROWS = 2000
 NewExperiment = Callable[[ModelEntry, list[Experiment]], Experiment]
 """From an entry, and the earlier experiments that it may inherit from."""
 
@@ -41,6 +42,10 @@ def make_plan(given: Options) -> Plan:
     keys = [*given.settings, *(key for data in datasets for key in data.settings)]
     require_used(keys if given.model else [*keys, *suite.settings], [each.default_method for each in chosen])
 
+    if (count := len(datasets) * sum(each.entry.n_rows for each in chosen)) > MAX_ROWS:
+        raise InputError(
+            f"That makes {count:,} rows, past the limit of {MAX_ROWS:,} for one command. Split it."
+        )
     experiments = [varied for data in datasets for each in chosen for varied in each.on(data).variations()]
     for experiment in experiments:
         experiment.check_settings()

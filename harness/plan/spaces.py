@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from harness.errors import InputError, unknown_name
 from harness.methods.method import Method
-from harness.plan.suites import read_yaml
+from harness.plan.yaml_files import read_yaml
 from harness.plugins.sources import Source
 from harness.settings import Settings
 

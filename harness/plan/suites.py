@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-import yaml
-
 from harness.data.named.sets import DEMO, NAMED_SETS
-from harness.errors import InputError, unknown_name
+from harness.errors import unknown_name
 from harness.methods.method import split_request
 from harness.plan.options import Options, SearchOptions
+from harness.plan.yaml_files import read_yaml
 from harness.plugins.finding import FILE_REQUEST
 from harness.settings import Values
 
@@ -40,16 +39,6 @@ def _parse(content: Values, kind: type[Suite], owner: str) -> Suite:
         if key not in fields:
             raise unknown_name(f"setting of {owner}", str(key), fields)
     return kind.of({fields[key]: value for key, value in content.items()}, owner)
-
-
-def read_yaml(path: Path) -> Values:
-    try:
-        content = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold `key: value` lines.")
-    return content
 
 
 def _relative_to(folder: Path, suite: Suite) -> Suite:

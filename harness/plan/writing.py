@@ -1,11 +1,8 @@
 """Write an experiment down as a suite file would. Paths count from a folder, so the project can move."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.plan.experiment import Experiment
@@ -35,10 +32,6 @@ def from_folder(value: Any, folder: Path) -> Any:
     if match and (file := Path(match["file"]).expanduser()).is_file():
         return f"{os.path.relpath(file.resolve(), folder)}:{match['name']}"
     return value
-
-
-def suite_text(content: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
 def _path_from(value: Any, folder: Path) -> str:

@@ -12,7 +12,8 @@ from harness.plan.options import Options
 from harness.plan.plan import Plan
 from harness.plan.pruning import quiet_optuna
 from harness.plan.trial import Trial
-from harness.plan.writing import data_recipe, from_folder, suite_text
+from harness.plan.writing import data_recipe, from_folder
+from harness.plan.yaml_files import yaml_text
 from harness.plugins.sources import InMemory
 from harness.results.manifests import TRADE_OFF, Candidate, Plot, SuiteRecord
 from harness.results.store import Store, sqlite_uri
@@ -95,7 +96,7 @@ def record_search(store: Store, search: Search) -> None:
     if not search.is_finished:
         return
     if chosen := search.chosen():
-        store.write_text(store.best_file(record.id), suite_text(_best_suite(store, search, chosen)))
+        store.write_text(store.best_file(record.id), yaml_text(_best_suite(store, search, chosen)))
     else:
         logger.warning("Every search trial of %s on %s failed.", record.model, record.dataset)
     if not is_longer:

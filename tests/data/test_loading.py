@@ -8,7 +8,7 @@ import pytest
 
 from harness.data.generator import demo_log
 from harness.data.loading import load_log
-from harness.data.readers import events as event_reader
+from harness.data.readers import cells
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
 
@@ -213,7 +213,7 @@ def test_amazons_two_layouts_cannot_be_swapped(load, line, swapped):
 
 
 def test_a_log_past_the_limit_is_refused_unless_a_window_shrinks_it(load, monkeypatch):
-    monkeypatch.setattr(event_reader, "MOST_EVENTS", 1)
+    monkeypatch.setattr(cells, "MOST_ROWS", 1)
     text = "user,item,time\na,b,2023-01-01\na,c,2024-01-01\n"
     with pytest.raises(InputError, match=r"limit of 1\. Choose a date window"):
         load(text)
@@ -221,7 +221,7 @@ def test_a_log_past_the_limit_is_refused_unless_a_window_shrinks_it(load, monkey
 
 
 def test_a_log_that_memory_cannot_hold_is_refused(monkeypatch):
-    monkeypatch.setattr(event_reader, "PEAK_MEMORY_FACTOR", 2**50)
+    monkeypatch.setattr(cells, "PEAK_MEMORY_FACTOR", 2**50)
     with pytest.raises(InputError, match="free memory"):
         load_log(FRAME)
 

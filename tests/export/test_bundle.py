@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 import harness
 from harness.cli.app import app
@@ -131,7 +131,7 @@ def test_it_holds_no_data_and_no_absolute_path(made):
     assert len(made.best) == 2
     for best in made.best:
         assert str(made.project) not in best
-        assert yaml.safe_load(best)["datasets"][0]["source"].startswith("../")
+        assert YAML().load(best)["datasets"][0]["source"].startswith("../")
 
 
 def test_what_needs_the_data_says_so(made, cli):

@@ -5,12 +5,12 @@ from importlib.resources import files
 import pandas as pd
 import pytest
 import torch
-import yaml
 from torch import nn
 from torch.nn.functional import binary_cross_entropy, cross_entropy, one_hot
 
 from harness.data.generator import generate_log
 from harness.methods.method import find_method
+from harness.plan.yaml_files import read_yaml
 from harness.tasks.rating.preparation import prepare
 from harness.tasks.rating.task import RatingSettings
 from harness.tasks.rating.view import RatingView
@@ -188,7 +188,7 @@ def test_identical_runs_share_their_start_but_differ_and_each_repeats():
 def test_defaults_are_the_papers_and_lie_in_the_search_space(name, epochs):
     settings = find_method(name).settings
     assert (settings["epochs"], settings["patience"], settings["lr"]) == (epochs, 0, 0.005)
-    space = yaml.safe_load(files("harness.search_spaces").joinpath(f"{name}.yaml").read_text())
+    space = read_yaml(files("harness.search_spaces") / f"{name}.yaml")
     for key, values in space.items():
         default = settings[key]
         assert (

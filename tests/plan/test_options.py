@@ -4,13 +4,13 @@ import inspect
 
 import pytest
 import typer.main
-import yaml
 
 import harness
 from harness.cli import run as commands
 from harness.cli.app import app
 from harness.methods.method import find_method
 from harness.plan.options import Options, SearchOptions
+from harness.plan.yaml_files import yaml_text
 from support import plan_of
 
 
@@ -34,7 +34,7 @@ def test_the_three_ways_give_the_same_options(tmp_path, monkeypatch, cli):
     values |= {"fairness_level": 0.1, "workers": 1, "out": str(tmp_path / "elsewhere"), "sep": ";"}
     keywords = plan_of(dataset="demo", model="mf", settings={"epochs": "3"}, prune=True, **values).options
     suite = {"datasets": ["demo"], "models": ["mf"], "set": {"epochs": "3"}, "prune": True, **values}
-    (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite | {"out": "elsewhere"}))
+    (tmp_path / "suite.yaml").write_text(yaml_text(suite | {"out": "elsewhere"}))
     assert plan_of(tmp_path / "suite.yaml").options.model_copy(update={"suite": None}) == keywords
     plans = []
     monkeypatch.setattr(commands, "_print_preview", plans.append)

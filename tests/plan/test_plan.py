@@ -1,7 +1,6 @@
 import shutil
 
 import pytest
-import yaml
 
 from harness.data.generator import generate_log
 from harness.errors import ImpossiblePairing, InputError
@@ -9,6 +8,7 @@ from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
 from harness.plan.spaces import load_space
 from harness.plan.suites import suite_names
+from harness.plan.yaml_files import yaml_text
 from support import ROOT, plan_of, write_model
 
 
@@ -17,7 +17,7 @@ def make_plan(suite=None, dataset=None, model=None, settings=None, **options):
 
 
 def write_suite(folder, **content):
-    (folder / "mine.yaml").write_text(yaml.safe_dump(content))
+    (folder / "mine.yaml").write_text(yaml_text(content))
     return folder / "mine.yaml"
 
 

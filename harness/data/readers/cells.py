@@ -3,18 +3,22 @@
 import json
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.errors import InputError
 
+MOST_ROWS = 50_000_000
+PEAK_MEMORY_FACTOR = 6
+"""Sorting and removing repeats take up to this many times the memory of the rows themselves."""
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 NUMBER = r"[-+]?(\d{1,30}(\.\d{0,40})?|\.\d{1,40})(e[-+]?\d{1,3})?"
 _SHORT = reprlib.Repr()
@@ -73,7 +77,10 @@ class Cells:
             raise InputError(f"{self.describe(int(bad.argmax()))} {problem}")
 
     def floats(self, problem: str) -> np.ndarray:
-        """NaN where there is no value. Ratings and ranks take few values, so each is parsed once."""
+        """NaN where there is no value."""
+        if not pa.types.is_boolean(self.values.type):
+            with suppress(pa.ArrowException):  # The rest is for what Arrow does not take for numbers.
+                return self.values.cast(pa.float64()).to_numpy(zero_copy_only=False)
         encoded = self.text.dictionary_encode()
         codes, distinct = encoded.indices.to_numpy(), replace(self, values=encoded.dictionary)
         # A comma is a decimal mark once some cell shows that it does not separate thousands.
@@ -99,13 +106,34 @@ class Table:
     """Of delimited text only, as is `sep`."""
     sep: str | None = None
 
+    def whole(self, positions: Sequence[int]) -> list[Cells]:
+        """All the rows of these columns."""
+        batches, rows, size, memory = [], 0, 0, psutil.virtual_memory().available
+        for batch in self.read(positions):
+            batches.append(batch)
+            rows, size = rows + len(batch[0].numbers), size + sum(each.values.nbytes for each in batch)
+            require_room(self.label, "rows", rows, size, memory, "Split it, or keep fewer of them.")
+        if not batches:
+            return [Cells(pa.array([], pa.string()), np.zeros(0, int), self.label) for _ in positions]
+        numbers = np.concatenate([batch[0].numbers for batch in batches])
+        return [Cells(_joined(parts), numbers, parts[0].place) for parts in zip(*batches, strict=True)]
+
     def to_frame(self) -> pd.DataFrame:
         """The whole table as text, indexed by line."""
-        frames = [
-            pa.table([cells.text for cells in batch], self.names).to_pandas().set_axis(batch[0].numbers)
-            for batch in self.read(range(len(self.names)))
-        ]
-        return pd.concat(frames) if frames else pd.DataFrame(columns=self.names, dtype=str)
+        columns = self.whole(range(len(self.names)))
+        return pa.table([each.text for each in columns], self.names).to_pandas().set_axis(columns[0].numbers)
+
+
+def require_room(label: str, what: str, count: int, size: int, memory: int, fix: str) -> None:
+    """For so many rows of `size` bytes in all, where `memory` was free at the start."""
+    if count > MOST_ROWS or size * PEAK_MEMORY_FACTOR > memory:
+        limit = f"the limit of {MOST_ROWS:,}" if count > MOST_ROWS else "the free memory holds"
+        raise InputError(f"{label} has more {what} than {limit}. {fix}")
+
+
+def _joined(parts: Sequence[Cells]) -> pa.Array:
+    is_alike = len({each.values.type for each in parts}) == 1
+    return pa.concat_arrays([each.values if is_alike else each.text for each in parts])
 
 
 @contextmanager

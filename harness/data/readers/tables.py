@@ -24,6 +24,9 @@ from harness.errors import InputError
 
 BLOCK_CHARACTERS = 2**22
 LONGEST_ROW = 2**24
+MOST_BLANK_LINES = 2_000_000
+"""A spreadsheet may save a million."""
+_BLANK = re.compile(r'[\s,;|"]*')
 _NOT_READ = re.compile(r"\.(zip|tar|tgz|bz2|xz|zst|7z|pkl|pickle|pt|npy|npz|feather)")
 
 
@@ -64,10 +67,15 @@ def _read_blocks(path: Path, encoding: str | None, flag: str) -> Iterator[str]:
     """Whole lines, which end outside quotes if they can."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path, EOFError, zlib.error), opener(path, "rt", encoding=encoding or "utf-8") as file:
+        blank_lines = 0
         try:
             while block := file.read(BLOCK_CHARACTERS).removeprefix("\ufeff"):
                 if "\0" in block and re.search("^.?\0|\0\0", block):
                     raise UnicodeError("it has null bytes")
+                if _BLANK.fullmatch(block, len(block) - 1000):
+                    blank_lines += block.count("\n")
+                if blank_lines > MOST_BLANK_LINES:
+                    raise InputError(f"{path} has over {MOST_BLANK_LINES:,} blank lines. Remove them.")
                 lines, quotes, size = [block], '"' in block and block.count('"'), 0
                 while line := file.readline(LONGEST_ROW):
                     if len(line) == LONGEST_ROW:

@@ -24,22 +24,41 @@ _SPREADSHEET_DAYS_TO_1970 = 25_569
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _COMPACT = {
     "%Y%m%d": _COMPACT_DATE,
+    "%Y%m%d%H": _COMPACT_DATE + r"([01]\d|2[0-3])",
     "%Y%m%d%H%M": _COMPACT_DATE + r"[0-2]\d[0-5]\d",
     "%Y%m%d%H%M%S": _COMPACT_DATE + r"[0-2]\d[0-5]\d[0-5]\d",
+    "%Y%m%d%H%M%S%f": _COMPACT_DATE + r"[0-2]\d[0-5]\d[0-5]\d(\d{3}){1,2}",
 }
+_SHORT_DATE = r"\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_PERHAPS_COMPACT = {
+    "%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])",
+    "%y%m%d": _SHORT_DATE,
+    "%y%m%d%H": _SHORT_DATE + r"([01]\d|2[0-3])",
+    "%y%m%d%H%M": _SHORT_DATE + r"([01]\d|2[0-3])[0-5]\d",
+    "%y%m%d%H%M%S": _SHORT_DATE + r"([01]\d|2[0-3])[0-5]\d[0-5]\d",
+}
+# CST, IST and BST each name several zones, so they are not here.
+_ZONE_HOURS = {
+    **{"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
+    **{"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8},
+    **{"HST": -10, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+}
+_CLOCK = r"\d:\d\d[\d:.]*(?: ?[AP]M)?"
 _DAYS = (
     *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"),
 )
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S %z", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS: tuple[str, ...] = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS += tuple(f"{clock} %z" for clock in _CLOCKS[1:])
 _PATTERNS = ("%a %b %d %H:%M:%S %z %Y", *(day + clock for day in _DAYS for clock in _CLOCKS))
 
 
 class TimeReader:
     """Without a format, infers one from the first batch and holds every later row to it."""
 
-    def __init__(self, time_format: str | None) -> None:
-        self._format, self._inferred = time_format, time_format is None
+    def __init__(self, time_format: str | None, zones: dict[str, str]) -> None:
+        self._format, self._inferred = time_format and time_format.replace("%Z", "%z"), time_format is None
+        self._zones = {name: f"{hours:+03d}00" for name, hours in _ZONE_HOURS.items()} | zones
         self._extremes: dict[int, str] = {}
 
     def read(self, cells: Cells) -> np.ndarray:
@@ -56,6 +75,8 @@ class TimeReader:
         if not _are_digits(cells) and self._format in (None, *_COMPACT, *TIME_UNITS):
             # One gap makes pandas write a column of integers as floats.
             cells = replace(cells, values=pc.replace_substring_regex(cells.text, r"^(\d+)\.0+$", r"\1"))
+        if self._inferred or self._format == ISO or "%z" in str(self._format):
+            cells = _with_offsets(cells, self._zones)
         self._format = self._format or _infer_format(cells)
         if self._format in (*TIME_UNITS, SPREADSHEET):
             return _read_numbers(cells, self._format, self._inferred)
@@ -104,11 +125,27 @@ def _scaled(cells: Cells, ticks: np.ndarray, unit: str) -> np.ndarray:
     return ticks.astype(np.int64) * TIME_UNITS[unit]
 
 
+def _with_offsets(cells: Cells, zones: dict[str, str]) -> Cells:
+    """With `-0800` in place of `PST`."""
+    codes, text = characters(cells.text), cells.text
+    if not ((codes > ord("@")) & (codes < ord("Z")) & (codes != ord("T"))).any():
+        return cells
+    found = pc.struct_field(pc.extract_regex(text, _CLOCK + " ?(?P<zone>[A-Z]{3,5})(?: |$)"), "zone")
+    for zone in filter(None, found.unique().to_pylist()):
+        if zone not in zones:
+            cells.refuse(
+                np.asarray(pc.equal(found, zone).fill_null(False)),
+                f"has the zone {zone}, which is ambiguous. Give its offset, as in --set zones={zone}+01:00.",
+            )
+        text = pc.replace_substring_regex(text, f"({_CLOCK}) ?{zone}( |$)", rf"\1 {zones[zone]}\2")
+    return replace(cells, values=text)
+
+
 def _infer_format(cells: Cells) -> str:
     sample = cells.take(np.arange(len(cells.numbers))[:: 1 + len(cells.numbers) // _SAMPLE])
     if (numeric := sample.matches(NUMBER)).mean() >= 0.5:
         return _infer_unit(sample.take(np.flatnonzero(numeric)))
-    if sample.matches(r"\d{4}[-/.].*").mean() >= 0.5:
+    if sample.matches(r"\d{4}[-/.].*|\d{8}T\d\d.*").mean() >= 0.5:
         return ISO
     fitting = [pattern for pattern in _PATTERNS if _parse_dates(cells.text[:1], pattern).notna().all()]
     if not (failures := {pattern: _parse_dates(cells.text, pattern).isna().sum() for pattern in fitting}):
@@ -134,6 +171,11 @@ def _infer_unit(numbers: Cells) -> str:
         raise InputError(f"{numbers.describe()} could be a spreadsheet's day number or seconds. {fix}")
     median = sizes[(len(sizes) - 1) // 2]
     unit = next((unit for unit in ("ns", "us", "ms") if median >= EARLIEST_INFERRED / TIME_UNITS[unit]), "s")
+    distinct = replace(numbers, values=numbers.text.unique())
+    for pattern, shape in _PERHAPS_COMPACT.items():
+        if len(distinct.values) >= 5 and distinct.matches(shape).all():
+            fix = f"Pass --time-format '{pattern}' or --time-format {unit}."
+            raise InputError(f"{numbers.describe()} and the other times could be dates or counts. {fix}")
     if numbers.matches(r"\d(\.\d{1,5})?e\+(0[89]|1\d)").mean() > 0.9:
         raise InputError(
             f"{numbers.describe()} and the other times seem rounded by a spreadsheet, which loses their "

@@ -11,7 +11,7 @@ from harness.data.spec import FILTERS, ReadSettings
 from harness.export.bundle.models import ModelFiles
 from harness.methods.method import FAIR, MODEL, RERANKER
 from harness.plan.suites import FILE_SETTINGS
-from harness.plan.writing import suite_text
+from harness.plan.yaml_files import yaml_text
 from harness.plugins.finding import FILE_REQUEST
 from harness.plugins.hashing import digest
 from harness.plugins.sources import SourceRecord
@@ -63,7 +63,7 @@ class Reruns:
             if (portable := without_folders(content)) != content:
                 self.gaps.append(f"{name}.yaml has a setting that was an absolute path. Correct it to rerun.")
             files.append(f"{name}.yaml")
-            self.suites[files[-1]] = suite_text(portable)
+            self.suites[files[-1]] = yaml_text(portable)
         data = [dataset[key] for key in ("source", *FILE_SETTINGS) if key in dataset]
         return Table(board.title, board.newest.fingerprint, data, files)
 
