@@ -27,7 +27,7 @@ LAYERS = [
     ("data",),
     ("plugins",),
     ("settings",),
-    ("processes",),
+    ("processes", "files"),
     ("errors", "messages"),
 ]
 SOURCES = {

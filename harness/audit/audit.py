@@ -1,6 +1,7 @@
 """Audit top-k lists against a log."""
 
 from collections.abc import Mapping
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,18 @@ import numpy as np
 import pandas as pd
 
 from harness.audit.filing import file_lists
-from harness.audit.findings import WHOLE_LOG, Audit
+from harness.audit.findings import END, WHOLE_LOG, Audit, span_of, span_text
+from harness.audit.gate import Gate
 from harness.audit.inspection import inspect_period, inspect_whole_log
 from harness.audit.lists import exported_split, read_lists
-from harness.audit.placing import place
+from harness.audit.page import write_page
 from harness.data.loading import load_log
 from harness.data.log import Log
+from harness.data.spec import date_nanoseconds, last_nanosecond
 from harness.errors import InputError, unknown_name
 from harness.messages import slow_step
-from harness.tasks.ranking.heldout import Period
-from harness.tasks.ranking.preparation import prepare_timeline
 from harness.tasks.ranking.settings import RankingSettings, separate_reading
+from harness.tasks.ranking.split import Cut, cut_events, whole_log
 from harness.tasks.ranking.timeline import Timeline
 
 PROTOCOLS = ("paper", "strict")
@@ -35,8 +37,6 @@ PROTOCOLS_OWN = (
     "windows",
 )
 """Settings whose defaults follow from the protocol."""
-ENOUGH_HITS = 20
-"""Where chance alone gives so many hits, a quarter as many has a probability under 1 in 10,000."""
 
 
 @slow_step("Auditing the lists")
@@ -44,8 +44,14 @@ def audit(
     dataset: Any,
     lists: Any,
     *,
+    as_of: str | date | None = None,
+    until: str | date | None = None,
     protocol: str | None = None,
     k: int | None = None,
+    max_shortfall: float | None = None,
+    max_gap: float | None = None,
+    against: str = "demand",
+    system: str | None = None,
     settings: Mapping[str, Any] | None = None,
     list_columns: str | None = None,
     list_encoding: str | None = None,
@@ -55,17 +61,25 @@ def audit(
     seed: int = 0,
     sampled_lists: Any = None,
 ) -> Audit:
-    """`protocol` is the split that the lists were made for, or `none` for the whole log. `k` is by default
-    the setting of that name.
+    """Say when the lists were made: `as_of` a date or `"end"`, or for the split of a `protocol`.
 
-    `report` is an HTML page to write. With a `name`, the lists are filed as a leaderboard row in `out`.
+    With a threshold, the result has `passed` and `failures`. `report` is an HTML page to write. With a
+    `name`, the lists are filed as a leaderboard row in `out`.
     """
+    gate = Gate(max_shortfall, max_gap, against)
     reading, chosen = separate_reading(settings or {})
     exported = exported_split(lists)
-    if "live" in (protocol, (exported | chosen).get("protocol")):
+    protocol = (protocol or chosen.pop("protocol", "")).lower() or None
+    window = _window(as_of, until, protocol)
+    if as_of is not None:
+        protocol = "strict" if window else WHOLE_LOG
+    if protocol not in (None, exported.get("protocol")):
+        exported = {key: value for key, value in exported.items() if key not in PROTOCOLS_OWN}
+    protocol = protocol or exported.get("protocol") or ("strict" if name else None)
+    if protocol == "live":
         raise InputError(
             "An audit judges one list for each user, and live makes one in every step. Pass lists that were "
-            "made once, with --protocol strict, paper or none."
+            "made once, with --as-of DATE."
         )
     if protocol not in (None, *PROTOCOLS, WHOLE_LOG):
         raise unknown_name("protocol", str(protocol), [*PROTOCOLS, WHOLE_LOG])
@@ -73,53 +87,106 @@ def audit(
         raise InputError(f"--k must be at least 1, not {k}.")
     if not name and (out is not None or sampled_lists is not None):
         raise InputError("To file the lists as a leaderboard row, give it a label with --name.")
-    if name and protocol == WHOLE_LOG:
-        raise InputError("A leaderboard row needs held-out events, so pass --protocol strict or paper.")
+    if name and (window or protocol == WHOLE_LOG):
+        raise InputError(
+            "A leaderboard row is judged on its table's split, so pass --protocol strict or paper. To only "
+            "name the system, use --system in place of --name."
+        )
     log = load_log(dataset, reading)
     read = partial(read_lists, catalogue=log.events["item"], columns=list_columns, encoding=list_encoding)
     entries, notes = read(lists)
-    _require_shared_users(entries, log, notes)
-    if protocol not in (None, exported.get("protocol")):
-        exported = {key: value for key, value in exported.items() if key not in PROTOCOLS_OWN}
-    given = exported | chosen | ({"protocol": protocol} if protocol in PROTOCOLS else {})
-    split = RankingSettings.parse(given, "the data")
+    require_shared_users(entries, log, notes)
+    split = RankingSettings.parse(
+        exported | chosen | ({"protocol": protocol} if protocol in PROTOCOLS else {}), "the data"
+    )
     last = entries[entries["period"] == entries["period"].max()]
     if len(last) < len(entries):
         notes.append(f"The audit is of the last period's lists, those of period {last['period'].iloc[0]}.")
 
     # Under `strict`, the last period is the same however many come before it.
-    resolved, k = split.resolved(log), k or split.k
+    resolved = split.resolved(log)
     timeline = Timeline(log, resolved.model_copy(update={"folds": resolved.folds and 1, "refit": True}))
-    result = Audit(log.name, WHOLE_LOG, log.generated, k, last["user"].nunique(), notes=notes)
-    result.k = min(k, int(last.groupby("user").size().max()))
-    prepared = None
-    if protocol != WHOLE_LOG:
-        try:
-            prepared = prepare_timeline(timeline)
-        except InputError as reason:
-            if "protocol" in given or name:
-                raise
-            notes.append(f"There are no held-out events, so the whole log counts as history. {reason}")
-    if prepared:
-        if "protocol" not in given:
-            refuse_hindsight(last, prepared.periods[-1], timeline.item_ids)
-            notes.append("The lists are taken to predate the last period. If not, pass --protocol none.")
-        inspect_period(result, last, timeline, prepared)
+    if protocol is None:
+        raise _ask_when(timeline)
+    result = new_audit(timeline, last, k or split.k, notes)
+    result.system = system or name or ("the system" if isinstance(lists, pd.DataFrame) else Path(lists).name)
+    if window:
+        cut = _cut_at(timeline, *window, notes)
     else:
+        cut = None if protocol == WHOLE_LOG else cut_events(log.name, timeline.events, timeline.settings)[-1]
+    if cut is None:
         inspect_whole_log(result, last, timeline)
+    elif not cut.train.any():
+        raise InputError(f"{log.name} has no event before the lists were made. {_extent(timeline)}")
+    else:
+        inspect_period(result, last, timeline, cut)
+    gate.judge(result)
     if name:
         sampled = None if sampled_lists is None else read(sampled_lists)[0]
         folds_are_given = "folds" in chosen
         notes += file_lists(out or "runs", name, seed, log, reading, split, entries, sampled, folds_are_given)
     if report is not None:
-        from harness.audit.page import write_page
-
         write_page(result, Path(report).expanduser())
     return result
 
 
-def _require_shared_users(entries: pd.DataFrame, log: Log, notes: list[str]) -> None:
-    users = entries["user"].drop_duplicates()
+def new_audit(timeline: Timeline, entries: pd.DataFrame, k: int, notes: list[str]) -> Audit:
+    log, lengths = timeline.log, entries.groupby("user").size()
+    return Audit(log.name, WHOLE_LOG, log.generated, min(k, int(lengths.max())), len(lengths), notes=notes)
+
+
+def _window(as_of: object, until: object, protocol: str | None) -> tuple[int, int | None] | None:
+    """The first and the last nanosecond of the judged events, if the lists were made on a date."""
+    is_dated = as_of is not None and str(as_of).lower() != END
+    if as_of is not None and protocol not in (None, None if is_dated else WHOLE_LOG):
+        raise InputError("--as-of and --protocol both say when the lists were made. Keep one.")
+    if not is_dated:
+        if until is not None:
+            raise InputError("--until ends the events that follow the lists, so it needs --as-of DATE.")
+        return None
+    try:
+        first = date_nanoseconds(str(as_of).strip())
+        last = None if until is None else last_nanosecond(str(until).strip())
+    except ValueError as problem:
+        given = " and ".join(repr(str(each)) for each in (as_of, until) if each is not None)
+        raise InputError(f"Cannot read {given}: {problem}.") from None
+    if last is not None and last < first:
+        raise InputError(f"--until {until} is before --as-of {as_of}.")
+    return first, last
+
+
+def _cut_at(timeline: Timeline, first: int, last: int | None, notes: list[str]) -> Cut | None:
+    """None if the log has ended by then."""
+    if (times := timeline.times) is None:
+        raise InputError(f"{timeline.log.name} has no times, so pass --as-of end or --protocol paper.")
+    is_earlier = times < first
+    if is_earlier.all() and last is None:
+        notes.append(
+            f"No event follows the lists' date, so they count as made at the end. {_extent(timeline)}"
+        )
+        return None
+    is_judged = ~is_earlier if last is None else ~is_earlier & (times <= last)
+    if not is_judged.any():
+        raise InputError(f"{timeline.log.name} has no event between those dates. {_extent(timeline)}")
+    last_from = whole_log(timeline.events[is_earlier], timeline.settings).last_from
+    return Cut(is_earlier, None, is_judged, last_from, first, None if last is None else last + 1)
+
+
+def _ask_when(timeline: Timeline) -> InputError:
+    dated = "" if timeline.times is None else "--as-of DATE if they were made then and the log goes on, "
+    return InputError(
+        f"Say when the lists were made. {_extent(timeline)} Pass --as-of end if they were made from all of "
+        f"it, {dated}or the --protocol of the export for which they were made."
+    )
+
+
+def _extent(timeline: Timeline) -> str:
+    span = span_of(timeline.times, np.ones(len(timeline.events), dtype=bool))
+    return f"The log runs from {span_text(span)}." if span else "The log has no times."
+
+
+def require_shared_users(entries: pd.DataFrame, log: Log, notes: list[str]) -> None:
+    users = entries["user"].drop_duplicates().astype(str)
     unknown = ~users.isin(log.events["user"].unique())
     if unknown.all():
         raise InputError(
@@ -131,35 +198,3 @@ def _require_shared_users(entries: pd.DataFrame, log: Log, notes: list[str]) -> 
         notes.append(
             f"{unknown.sum():,} of the {len(users):,} listed users are not in the log, such as {example!r}."
         )
-
-
-def refuse_hindsight(entries: pd.DataFrame, period: Period, all_items: np.ndarray) -> None:
-    if sign := _hidden_choices(entries, period) or _later_items(entries, period, all_items):
-        raise InputError(
-            f"These lists seem to be made from the whole log: {sign}. If they are, pass --protocol none. "
-            "If they were made without its last period, pass --protocol strict."
-        )
-
-
-def _hidden_choices(entries: pd.DataFrame, period: Period) -> str | None:
-    """A system that has seen a user's choices leaves them out, so it does worse than chance."""
-    assert period.test is not None
-    placed = place(entries, period)
-    lists, targets = placed.lists[placed.listed], period.test.targets[placed.listed]
-    users, places = np.nonzero(lists >= 0)
-    if not len(users):
-        return None
-    items = lists[users, places]
-    hits = targets[users, items].sum()
-    # The hits if the lists were dealt out to the users at random.
-    by_chance = np.ravel(targets.sum(axis=0))[items].sum() / len(lists)
-    if by_chance < ENOUGH_HITS or hits > by_chance / 4:
-        return None
-    return f"they hold {hits:,.0f} of their users' latest choices, where chance gives {by_chance:,.0f}"
-
-
-def _later_items(entries: pd.DataFrame, period: Period, all_items: np.ndarray) -> str | None:
-    later = entries["item"].isin(all_items) & ~entries["item"].isin(period.training.item_ids)
-    if not later.any():
-        return None
-    return f"they hold items that first appear in its last period, such as {entries['item'][later].iloc[0]!r}"

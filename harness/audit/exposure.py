@@ -42,11 +42,25 @@ def group_exposure(shown: pd.DataFrame, demand: pd.DataFrame, groups: Grouping) 
     return pd.DataFrame(lines)
 
 
+def as_forecast(lines: pd.DataFrame, margins: pd.Series) -> pd.DataFrame:
+    """With intervals that allow for a wrong forecast too. Demand is unknown where its margin is NaN."""
+    lines, by_line = lines.copy(), lines["group"].map(margins).to_numpy()
+    lines["demand"] = lines["demand"].mask(np.isnan(by_line))
+    # The past errors hold those of sampling, unless they were few and happened to be small.
+    lines["demand_low"] = np.minimum(lines["demand_low"], lines["demand"] - by_line).clip(lower=0)
+    lines["demand_high"] = np.maximum(lines["demand_high"], lines["demand"] + by_line).clip(upper=1)
+    for gap, exposure in (("demand_gap", "exposure"), ("weighted_gap", "weighted_exposure")):
+        lines[gap] = lines[exposure] - lines["demand"]
+        lines[f"{gap}_low"] = lines[f"{exposure}_low"] - lines["demand_high"]
+        lines[f"{gap}_high"] = lines[f"{exposure}_high"] - lines["demand_low"]
+    return lines
+
+
 def worst_served(
     shown: pd.Series, events: pd.Series, items: pd.Index, due: float, count: int
 ) -> pd.DataFrame:
     """The items that are furthest below their part of the places that are `due` to all of them."""
-    places, wanted = (ids.value_counts().reindex(items, fill_value=0) for ids in (shown, events))
+    places, wanted = (ids.astype(str).value_counts().reindex(items, fill_value=0) for ids in (shown, events))
     table = pd.DataFrame(
         {"recent_events": wanted, "places": places, "places_by_demand": wanted / wanted.sum() * due}
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from harness.audit.leaks import refuse_leaks
 from harness.audit.placing import place
 from harness.data.log import Log
 from harness.data.spec import ReadSettings
@@ -19,7 +20,7 @@ from harness.results.scores import add_test
 from harness.results.store import Store
 from harness.tasks.base import TEST, Dataset
 from harness.tasks.flat import array_hash
-from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, SAMPLED
+from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, SAMPLED, Period
 from harness.tasks.ranking.preparation import PreparedRanking, prepare
 from harness.tasks.ranking.settings import RankingSettings
 
@@ -58,6 +59,9 @@ def file_lists(
             "It has the full/ metrics only. For the sampled/ ones, rank candidates.csv as --sampled-lists."
         )
     answers, depth = _answers(prepared, {FULL: entries} | ({} if sampled is None else {SAMPLED: sampled}))
+    # Under `paper`, the export's validation items may be listed.
+    later_items = log.events["item"].unique() if settings.protocol == "strict" else []
+    refuse_leaks(_by_period(prepared, entries), np.asarray(later_items))
 
     files = harness_files(SCORING)
     identity: dict[str, Any] = dataset.identity | {
@@ -88,21 +92,28 @@ def file_lists(
     return [f"Filed as {name}, seed {seed}, in {store.folder}.", *notes]
 
 
+def _by_period(prepared: PreparedRanking, entries: pd.DataFrame) -> dict[int, tuple[pd.DataFrame, Period]]:
+    """Each test period with its lists, by its number."""
+    tested = {number: period for number, period in enumerate(prepared.periods) if period.test is not None}
+    given = sorted(entries["period"].unique().tolist())
+    if given != list(tested) and not len(given) == len(tested) == 1:
+        raise InputError(
+            f"The table has {len(tested)} test periods, so the lists need a column `period` with each of "
+            f"{list(tested)}. They have {given if any(given) else 'none'}. --set folds=N changes the table."
+        )
+    return {
+        number: (entries[entries["period"] == own_number], period)
+        for own_number, (number, period) in zip(given, tested.items(), strict=True)
+    }
+
+
 def _answers(
     prepared: PreparedRanking, by_scope: dict[str, pd.DataFrame]
 ) -> tuple[dict[str, np.ndarray], int]:
-    tested = {number: period for number, period in enumerate(prepared.periods) if period.test is not None}
     answers, depths = {}, []
     for scope, entries in by_scope.items():
-        given = sorted(entries["period"].unique().tolist())
-        if given != list(tested) and not len(given) == len(tested) == 1:
-            raise InputError(
-                f"The table has {len(tested)} test periods, so the lists need a column `period` with each of "
-                f"{list(tested)}. They have {given if any(given) else 'none'}. --set folds=N "
-                "changes the table."
-            )
-        for own_number, (number, period) in zip(given, tested.items(), strict=True):
-            placed = place(entries[entries["period"] == own_number], period, scope == SAMPLED)
+        for number, (own, period) in (tested := _by_period(prepared, entries)).items():
+            placed = place(own, period, scope == SAMPLED)
             assert period.test is not None
             if len(missing := np.delete(period.test.users, placed.listed)):
                 where = f" in period {number}" if len(tested) > 1 else ""

@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from harness.errors import InputError, unknown_name
 
-WHOLE_LOG = "none"
+WHOLE_LOG, END = "none", "end"
+"""As in `--protocol none` and `--as-of end`, which mean the same."""
 REFERENCES = ("demand", "catalogue")
-MOST_GROUPS = 30
+Span = dict[str, str]
 
 
 @dataclass
@@ -33,6 +35,36 @@ class Audit:
     nulls: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each difference between user groups, what shuffling the groups gives."""
     notes: list[str] = field(default_factory=list)
+    system: str = ""
+    labeller: str = ""
+    """What made the groups."""
+    protected_word: str = ""
+    as_of: str | None = None
+    """When the lists were made: a time, or `end`. None under `paper`, which cuts each user's events."""
+    history: Span | None = None
+    """The `first` and `last` time of the events before the lists. None for a log without times."""
+    judged: Span | None = None
+    """The same for the events that give the demand. For a forecast, those are the history's last period."""
+    active_users: int = 0
+    """The users of those events. Every share is a mean over the ones who have a list."""
+    problems: list[str] = field(default_factory=list)
+    """Why the shares cannot be trusted."""
+    verdict: str = ""
+    next_step: str = ""
+    passed: bool | None = None
+    """None if no threshold was given."""
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def dates(self) -> str:
+        """The history and the judged events in a sentence."""
+        if not (self.history and self.judged):
+            return "The log has no times."
+        history, judged = (span_text(each) for each in (self.history, self.judged))
+        if self.protocol == WHOLE_LOG:
+            return f"History: {history}. Nothing later is known, so demand is forecast from {judged}."
+        by_user = ", each user's last" if self.protocol == "paper" else ""
+        return f"History: {history}. Judged by the events of {judged}{by_user}."
 
     @property
     def weighted_gap(self) -> float | None:
@@ -50,83 +82,22 @@ class Audit:
         """How far the protected items' exposure is below their share of `demand` or of the `catalogue`."""
         if reference not in REFERENCES:
             raise unknown_name("reference", reference, REFERENCES)
-        if self.protected is None:
-            raise InputError(f"No threshold can be checked. {self.summary}")
-        if (line := self.protected_line) is None:
-            return 0.0
-        return -float(line[f"{self.usable_reference(reference)}_gap"])
-
-    def usable_reference(self, reference: str) -> str:
-        """The catalogue stands in where demand is unknown, so that a threshold can still fail."""
-        line = self.protected_line
-        return "catalogue" if line is not None and math.isnan(line["demand"]) else reference
+        if (line := self.protected_line) is None or math.isnan(gap := line[f"{reference}_gap"]):
+            raise InputError(f"The shortfall is unknown. {self.summary}")
+        return -float(gap)
 
 
-def audit_tables(result: Audit) -> dict[str, pd.DataFrame]:
-    """By caption."""
-    tables = {}
-    if len(result.groups):
-        groups = shown_groups(result, MOST_GROUPS)
-        cut = f" (the {len(groups)} largest groups)" if len(groups) < len(result.groups) else ""
-        demand = "expected demand" if result.protocol == WHOLE_LOG else "demand"
-        shares = pd.DataFrame({"group": groups["title"], "items": groups["items"]})
-        shares["catalogue"] = groups["catalogue"].map("{:.1%}".format)
-        shares[demand], shares["exposure"] = (
-            _intervals(groups, key, "{:.1f}% [{:.1f}, {:.1f}]") for key in ("demand", "exposure")
-        )
-        tables[f"Shares of the catalogue, of {demand} and of the top {result.k}, with 95% intervals{cut}"] = (
-            shares
-        )
-        gaps = {
-            f"minus {key}": _intervals(groups, f"{key}_gap", "{:+.1f} [{:+.1f}, {:+.1f}]")
-            for key in REFERENCES
-        }
-        tables["Exposure gaps in points (negative: starved)"] = pd.DataFrame(
-            {"group": groups["title"], **gaps}
-        )
-        weighted = {
-            "group": groups["title"],
-            "exposure": _intervals(groups, "weighted_exposure", "{:.1f}% [{:.1f}, {:.1f}]"),
-            "minus demand": _intervals(groups, "weighted_gap", "{:+.1f} [{:+.1f}, {:+.1f}]"),
-        }
-        overall = "" if result.weighted_gap is None else f": the weighted gap is {result.weighted_gap:.1%}"
-        tables[f"With higher places counting more{overall}"] = pd.DataFrame(weighted)
-    if len(result.worst_served):
-        worst = result.worst_served.rename(columns=lambda name: name.replace("_", " ")).round(1)
-        tables[f"The {result.protected_line['title']} items that are served worst"] = worst
-    if result.metrics:
-        cutoff = next(k for k in (result.k, 20, 15, 10, 5, 1) if f"full/hr_{k}" in result.metrics)
-        fairness = ("rhr", "rnd") if result.protocol == "paper" else (f"weighted_gap_{cutoff}",)
-        names = [f"full/{name}" for name in (f"hr_{cutoff}", f"ndcg_{cutoff}", f"prec_{cutoff}", *fairness)]
-        shown = {name: [f"{result.metrics[name]:.4f}"] for name in names if name in result.metrics}
-        tables[f"On the held-out events of {result.evaluated_users:,} users"] = pd.DataFrame(shown)
-    if result.nulls:
-        lines = [
-            (name, f"{value:.4f}", "", "") for name, value in result.metrics.items() if "_users_" in name
-        ]
-        lines += [
-            (
-                name,
-                f"{result.metrics[name]:.4f}",
-                f"{null['low']:.4f} to {null['high']:.4f}",
-                f"{null['p_value']:.3f}",
-            )
-            for name, null in result.nulls.items()
-        ]
-        tables["By user group"] = pd.DataFrame(lines, columns=["metric", "measured", "by chance", "p"])
-    return tables
+def span_of(times: np.ndarray | None, chosen: np.ndarray) -> Span | None:
+    """Of the chosen ones among times that are in order."""
+    if times is None:
+        return None
+    first, last = pd.to_datetime(times[chosen][[0, -1]], utc=True)
+    return {"first": first.isoformat(), "last": last.isoformat()}
 
 
-def shown_groups(result: Audit, most: int) -> pd.DataFrame:
-    """The protected group and the largest others, in their own order."""
-    sizes = (
-        result.groups["items"].astype(float).mask(result.groups["group"] == result.protected, float("inf"))
-    )
-    return result.groups.loc[sizes.nlargest(most).index.sort_values()]
-
-
-def _intervals(groups: pd.DataFrame, key: str, pattern: str) -> pd.Series:
-    bounds = 100 * groups[[key, f"{key}_low", f"{key}_high"]]
-    return bounds.apply(
-        lambda line: "unknown" if line.isna().any() else pattern.format(*line), axis="columns"
-    )
+def span_text(span: Span) -> str:
+    """To the minute where it is under a week."""
+    first, last = pd.Timestamp(span["first"]), pd.Timestamp(span["last"])
+    if last - first < pd.Timedelta(days=7):
+        return f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC"
+    return f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"

@@ -1,73 +1,91 @@
 """Fill in an audit: against a period's real demand, or against the demand that is expected."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from harness.audit.exposure import group_exposure, worst_served
-from harness.audit.findings import Audit
+from harness.audit.exposure import as_forecast, group_exposure, worst_served
+from harness.audit.findings import END, Audit, span_of
+from harness.audit.forecast import forecast_margins, unforeseeable
+from harness.audit.leaks import leak_sign
 from harness.audit.placing import place
 from harness.data.features import find_title
 from harness.data.grouping import MIN_GROUP_SIZE
 from harness.data.side_tables import side_table_of
 from harness.errors import InputError
 from harness.reporting.stats.samples import permutation_null
+from harness.tasks.facts import RankingFacts
 from harness.tasks.metric import Run, measure
+from harness.tasks.ranking.describing import split_facts
 from harness.tasks.ranking.group_metrics import RelativeHitRate
 from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING
 from harness.tasks.ranking.lists import Lists
-from harness.tasks.ranking.preparation import PreparedRanking
-from harness.tasks.ranking.split import whole_log
+from harness.tasks.ranking.periods import make_periods
+from harness.tasks.ranking.split import Cut, whole_log
+from harness.tasks.ranking.task import RankingTask
 from harness.tasks.ranking.timeline import Timeline
 from harness.tasks.ranking.training_data import TrainingData
 
 WORST_COUNT = 10
+LEAST_SHARE = 0.8
+"""Of the active users who must have a list, and of the places that must hold an item of the log."""
 
 
 def inspect_whole_log(result: Audit, entries: pd.DataFrame, timeline: Timeline) -> None:
-    cut = whole_log(timeline.events, timeline.settings)
+    cut, times = whole_log(timeline.events, timeline.settings), timeline.times
     training = timeline.training(cut)
     timeline.groups.require_protected(training.item_groups, training.user_groups)
-    shown = entries[entries.groupby("user").cumcount() < result.k]
-    _check_catalogue(result, shown, timeline, training)
-    recent = timeline.events if timeline.times is None else timeline.events[timeline.times >= cut.last_from]
+    is_recent = cut.train if times is None else times >= cut.last_from
+    result.as_of, result.history, result.judged = END, span_of(times, cut.train), span_of(times, is_recent)
+    active = timeline.user_ids[np.unique(timeline.users[is_recent])]
+    shown = _shown_to(active, result, entries, timeline, training)
     demand = timeline.earlier_demand(cut)
-    _add_groups(result, shown, demand, recent["item"], timeline, training)
+    _add_groups(result, shown, demand, timeline.events["item"][is_recent], timeline, training)
+    if (groups := training.item_groups) is None or result.groups.empty:
+        return
+    unknown = unforeseeable(timeline, cut, groups, demand)
+    margins = forecast_margins(timeline, result.groups.set_index("group")["demand"])
+    # Without the protected items' share, the others' are too large by an unknown amount.
+    margins = margins.mask(margins.index.isin(unknown) | (result.protected in unknown))
+    result.groups = as_forecast(result.groups, margins)
     if (line := result.protected_line) is None:
         return
-    groups = training.item_groups
-    assert groups is not None
-    if demand.empty:
-        result.summary += " Their demand is unknown: no user of the log's last period came before it."
-    elif timeline.groups.given_items is None and not (demand["group"] == line["group"]).any():
-        word = groups.word(line["group"])
-        result.summary += f" Their demand cannot be foreseen: one period earlier, no {word} item drew any."
-        result.groups[[name for name in result.groups if name.startswith(("demand", "weighted_gap"))]] = (
-            np.nan
-        )
+    if line["group"] in unknown:
+        result.summary += f" Their demand is unknown: {unknown[line['group']]}."
+        result.worst_served = result.worst_served[:0]
     else:
         result.summary = f"{result.summary[:-1]} and are expected to get {line['demand']:.0%} of the demand."
-        return
-    result.notes.append("As demand is unknown, --max-shortfall compares with the catalogue.")
 
 
-def inspect_period(
-    result: Audit, entries: pd.DataFrame, timeline: Timeline, prepared: PreparedRanking
-) -> None:
-    period = prepared.periods[-1]
+def inspect_period(result: Audit, entries: pd.DataFrame, timeline: Timeline, cut: Cut) -> None:
+    """`cut` has the history as `train`, and the judged events as `test`."""
+    # The facts of a split count its validation events, of which an audit needs none.
+    cut = replace(cut, valid=cut.test if cut.valid is None else cut.valid)
+    (period,) = make_periods(timeline, [cut])
     training, test, placed = period.training, period.test, place(entries, period)
-    assert test is not None
-    result.protocol, result.evaluated_users, result.k = (
-        prepared.protocol,
-        len(placed.listed),
-        min(result.k, LIST_LENGTH),
-    )
-    shown = entries[entries.groupby("user").cumcount() < result.k]
-    _check_catalogue(result, shown, timeline, training)
-    if missing := len(test.users) - len(placed.listed):
-        result.notes.append(
-            f"{missing:,} of the {len(test.users):,} test users have no list and are not scored."
+    assert test is not None and cut.test is not None
+    if not len(test.users):
+        raise InputError(
+            f"None of the {cut.test.sum():,} judged events of {result.dataset} has both a user and an item "
+            "from the history. Judge a longer period, or pass --as-of end to use a forecast."
         )
-    if (by_chance := prepared.facts.labelled_by_chance) is not None:
+    facts = split_facts(timeline, [cut], [period])
+    timeline.groups.require_protected(training.item_groups, training.user_groups)
+    result.protocol, result.k = timeline.settings.protocol, min(result.k, LIST_LENGTH)
+    result.evaluated_users = len(placed.listed)
+    result.history, result.judged = span_of(timeline.times, cut.train), span_of(timeline.times, cut.test)
+    if cut.start is not None:
+        result.as_of = pd.Timestamp(cut.start, tz="UTC").isoformat()
+    shown = _shown_to(training.user_ids[test.users], result, entries, timeline, training)
+    if sign := leak_sign(entries, period):
+        result.problems.append(f"They seem to be made from the events by which they are judged: {sign}.")
+    if facts.scored_share is not None and facts.scored_share < 1:
+        result.notes.append(
+            f"{facts.scored_share:.0%} of the judged events count. The others have a new user or a new item"
+            f"{'' if training.keeps_repeats else ', or are repeats'}."
+        )
+    if (by_chance := facts.labelled_by_chance) is not None:
         result.notes.append(
             f"With the times shuffled, so that nothing rises, this rule labels {by_chance:,} items."
         )
@@ -79,7 +97,7 @@ def inspect_period(
     user_ids, item_ids = training.user_ids[part.users], np.append(training.item_ids, ["", ""])
     if len(placed.listed):
         lists = Lists(placed.lists[rows], training, part)
-        _add_metrics(result, lists, placed.depth, prepared)
+        _add_metrics(result, lists, placed.depth, facts)
         users, places = np.nonzero(lists.items[:, : result.k] != PADDING)
         shown = pd.DataFrame({"user": user_ids[users], "item": item_ids[lists.items[users, places]]})
     users, items = part.targets.nonzero()
@@ -89,21 +107,40 @@ def inspect_period(
         result.summary = f"{result.summary[:-1]} and went on to get {line['demand']:.0%} of the demand."
 
 
-def _check_catalogue(result: Audit, shown: pd.DataFrame, timeline: Timeline, training: TrainingData) -> None:
-    outside = ~shown["item"].isin(training.item_ids)
-    if outside.all():
+def _shown_to(
+    active: np.ndarray, result: Audit, entries: pd.DataFrame, timeline: Timeline, training: TrainingData
+) -> pd.DataFrame:
+    """The top places of the active users' lists. A list that nobody comes to see exposes nothing."""
+    shown = entries[entries.groupby("user").cumcount() < result.k]
+    if not shown["item"].isin(training.item_ids).any():
         raise InputError(
             f"No listed item is in the catalogue of {result.dataset}. The lists have ids like "
             f"{shown['item'].iloc[0]!r}, and the log like {training.item_ids[0]!r}. Ids are compared as text."
         )
-    if outside.any():
-        note = (
-            f"{outside.sum():,} of {len(shown):,} places hold items outside the catalogue, which "
-            "count as misses."
+    is_active, result.active_users = shown["user"].isin(active), len(active)
+    listed = shown["user"][is_active].nunique()
+    if listed < LEAST_SHARE * len(active):
+        result.problems.append(
+            f"Too few users have a list: {shown['user'][shown['user'].isin(training.user_ids)].nunique():,} of "
+            f"the history's {training.n_users:,}, and {listed:,} of the {len(active):,} active ones. "
+            f"{LEAST_SHARE:.0%} of those need one."
         )
-        if newer := int(shown.loc[outside, "item"].isin(timeline.item_ids).sum()):
-            note += f" {newer:,} of them come after the training period; --protocol none includes those."
-        result.notes.append(note)
+    elif listed < len(active):
+        result.notes.append(f"{len(active) - listed:,} of the {len(active):,} active users have no list.")
+    shown = shown[is_active] if listed else shown
+    if (is_unknown := ~shown["item"].isin(timeline.item_ids)).mean() > 1 - LEAST_SHARE:
+        result.problems.append(
+            f"{is_unknown.mean():.0%} of the places hold ids that are unknown to the log, such as "
+            f"{shown['item'][is_unknown].iloc[0]!r}."
+        )
+    if (is_outside := ~shown["item"].isin(training.item_ids)).any():
+        later = (is_outside & ~is_unknown).sum()
+        result.notes.append(
+            f"{is_outside.sum():,} of {len(shown):,} places hold items outside the catalogue, which count as "
+            "misses."
+            + (f" {later:,} of them hold items that first appear after the history." if later else "")
+        )
+    return shown
 
 
 def _add_groups(
@@ -117,6 +154,7 @@ def _add_groups(
     if (groups := training.item_groups) is None:
         result.summary = "There are no item groups, because the log has no times and none were given."
         return
+    result.labeller = timeline.groups.origin
     result.groups, result.protected = (
         group_exposure(_with_groups(shown, training), demand, groups),
         groups.protected,
@@ -128,6 +166,7 @@ def _add_groups(
         result.summary = "No item group is protected. Name one with --set protected=NAME."
         return
     word, members = groups.word(groups.protected), groups.members(groups.protected)
+    result.protected_word = word
     if (line := result.protected_line) is None:
         amount = f"only {members.sum()}" if members.any() else "no"
         result.summary = (
@@ -151,7 +190,7 @@ def _add_groups(
 def _with_groups(entries: pd.DataFrame, training: TrainingData) -> pd.DataFrame:
     groups = training.item_groups
     names = pd.Series(np.array(groups.names, dtype=object)[groups.codes], training.item_ids) if groups else {}
-    return entries.assign(group=entries["item"].map(names))
+    return entries.assign(group=entries["item"].astype(str).map(names))
 
 
 def _add_titles(result: Audit, timeline: Timeline) -> None:
@@ -168,11 +207,11 @@ def _add_titles(result: Audit, timeline: Timeline) -> None:
         )
 
 
-def _add_metrics(result: Audit, lists: Lists, depth: int, prepared: PreparedRanking) -> None:
+def _add_metrics(result: Audit, lists: Lists, depth: int, facts: RankingFacts) -> None:
     # rHR and rND skip the cut-offs that a list does not reach.
     metrics = [
         each
-        for each in prepared.task.standard_metrics(prepared.facts.model_copy(update={"k": result.k}))
+        for each in RankingTask().standard_metrics(facts.model_copy(update={"k": result.k}))
         if each.depth <= depth or isinstance(each, RelativeHitRate)
     ]
     run = Run([lists])

@@ -1,6 +1,5 @@
-"""Read a file of top-k lists."""
+"""Read a file of top-k lists, or of scored candidates."""
 
-import ast
 import json
 import re
 from contextlib import suppress
@@ -9,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness.audit.layouts import SCORE_NAMES, from_list_cells, from_rank_columns, holds_lists, rank_columns
 from harness.data.names import ROLE_NAMES, normalise_name
-from harness.data.readers.cells import Cells, quote
+from harness.data.readers.cells import Cells, Table, quote
 from harness.data.readers.columns import ABSENT, find_columns
 from harness.data.readers.folders import format_suffix
 from harness.data.readers.tables import open_table
@@ -25,54 +24,25 @@ USUAL_NAMES = {
     "user": ROLE_NAMES["user"],
     "item": (*ROLE_NAMES["item"], "items", "itemids", "recommendations", "recs"),
     "rank": ("rank", "position", "pos", "order"),
-    "score": ("score", "prediction", "probability"),
+    "score": SCORE_NAMES,
+    "distance": ("distance", "dist", "distances"),
     "period": ("period",),
 }
+ORDERS = ("rank", "score", "distance")
+PADDING_IDS = ("-1", "<pad>", "[PAD]")
+MASK_FACTOR = 100
+"""A negative score of this many times the size of every other one masks its item."""
+FEWEST_ASCENTS = 8
 _SYSTEM_NAME = re.compile("(algorithm|algo|model|method|system|recommender|variant|run|arm|seed)(name)?")
-_ID_IN_LIST = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,;|]+""")
 
 
 def read_lists(
     source: Any, catalogue: pd.Series, columns: str | None = None, encoding: str | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """`period`, `user` and `item`, best first within each list, and notes on how the file was read."""
-    cells, unused = _read_columns(source, columns, encoding)
-    users, items, notes = cells["user"], cells["item"], []
-    users.refuse(users.is_empty, "is no user.")
-    lists = pa.table({"user": users.text, "item": items.text}).to_pandas().assign(period=0)
-    if "period" in cells and len(cells["period"].text.unique()) > 1:
-        lists["period"] = periods = cells["period"].floats(problem := "is not the number of a test period.")
-        cells["period"].refuse(periods != periods.round(), problem)
-    order = next((role for role in ("rank", "score") if role in cells), None)
-    # An id may hold spaces or commas too, but then the log has it.
-    are_lists = items.matches(r"(?s)\[.*|.*[\s,;|].*") & ~lists["item"].isin(catalogue.unique())
-    if not order and are_lists.sum() > (~items.is_empty).sum() / 2:
-        _require_one_system(lists.assign(list="whole"), unused, "list", users)
-        lists["item"] = [_split_list(text, items, row) for row, text in enumerate(lists["item"])]
-        if empty := int((lists["item"].map(len) == 0).sum()):
-            notes.append(f"{empty:,} of the {len(lists):,} lists are empty, and are left out.")
-        lists = lists.explode("item").dropna()
-    elif order:
-        lists[order] = numbers = cells[order].floats(problem := f"is not a number, as a {order} must be.")
-        cells[order].refuse(np.isnan(numbers), problem)
-        _require_one_system(lists, unused, "rank" if order == "rank" else None, users)
-        lists = lists.sort_values(order, ascending=order == "rank", kind="stable")
-    else:
-        _require_one_system(lists, unused, None, users)
-        notes.append("The lists have no rank or score column, so each is taken in row order.")
-    items.refuse(np.isin(np.arange(len(items.numbers)), lists.index[lists["item"] == ""]), "is no item.")
-    if lists.empty:
-        raise InputError("The lists have no rows with an item.")
-    if repeats := int(lists.duplicated(ENTRY).sum()):
-        notes.append(f"{repeats:,} entries repeat an item in one list and are left out.")
-    lists = lists.drop_duplicates(ENTRY)[ENTRY].astype({"period": int, "user": str, "item": str})
-    return lists.reset_index(drop=True), notes
+    """`period`, `user`, `item` and `score`, best first within each list, and notes on how it was read.
 
-
-def _read_columns(
-    source: Any, columns: str | None, encoding: str | None
-) -> tuple[dict[str, Cells], pd.DataFrame]:
-    """The cells of each role, and the other columns."""
+    Users and items are categorical. A score is NaN where the file has none, and else higher is better.
+    """
     try:
         chosen = parse_columns(columns, USUAL_NAMES)
     except ValueError:
@@ -80,17 +50,114 @@ def _read_columns(
     source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     settings = ReadSettings.parse({"encoding": encoding}, "the lists")
     table = open_table(source, settings, [*chosen.values(), *USUAL_NAMES["item"]], "--list-encoding ")
-    by_score = {"rank": ABSENT} if "score" in chosen else {}
-    found = find_columns(table, USUAL_NAMES, by_score | chosen, "--list-columns")
-    if not (chosen or found.keys() & {"rank", "score"}) and sum(map(bool, table.names)) > len(found):
+    known, notes = pd.Index(catalogue.unique()), list[str]()
+    cells, unused = _read_places(table, chosen, known, notes)
+    lists = _as_frame(cells)
+    if lists.empty:
+        raise InputError("The lists have no rows with an item.")
+    if unused is not None:
+        _require_one_system(lists, unused, "rank" if "rank" in lists else None, cells["user"])
+    lists = _without_padding(lists, known, notes)
+    if "score" in cells and not ("rank" in cells or "score" in chosen):
+        _question_ascending_scores(lists, table)
+    if chosen.get("score", "").lower() == ABSENT and "score" in cells:
+        lists = lists.assign(score=np.nan)
+    elif cells.keys() & set(ORDERS):
+        order = lists["rank"] if "rank" in lists else -lists["score"]
+        lists = lists.iloc[np.lexsort((order, lists["user"].cat.codes))]
+    elif unused is not None:
+        notes.append("The lists have no rank or score column, so each is taken in row order.")
+    if (repeats := lists.duplicated(ENTRY)).any():
+        notes.append(f"{repeats.sum():,} entries repeat an item in one list and are left out.")
+    return lists.loc[~repeats, [*ENTRY, "score"]].reset_index(drop=True), notes
+
+
+def _read_places(
+    table: Table, chosen: dict[str, str], known: pd.Index, notes: list[str]
+) -> tuple[dict[str, Cells], dict[str, Cells] | None]:
+    """By role, a cell for each place. If that is also the file's layout, the other columns by name."""
+    named = {normalise_name(name) for name in table.names} & set(USUAL_NAMES["item"])
+    wide = {} if named or "item" in chosen or not table.has_header else rank_columns(table.names)
+    others = {role: ABSENT for role in ORDERS} if chosen.keys() & set(ORDERS) else {}
+    # Scores inside a list's cells have no column, so `score=score` only says how to read them.
+    if chosen.get("score") == "score" and "score" not in map(normalise_name, table.names):
+        chosen = chosen | {"score": ABSENT}
+    first_rank = {"item": str(table.names[wide["item"][0]])} if wide else {}
+    found = find_columns(table, USUAL_NAMES, others | first_rank | chosen, "--list-columns")
+    if not (chosen or wide or found.keys() & set(ORDERS)) and sum(map(bool, table.names)) > len(found):
         raise InputError(
             f"One of the columns of {table.label}, {quote(table.names)}, may give the order. Name it with "
             "--list-columns rank=NAME or score=NAME, or name just user=A,item=B to take the row order."
         )
-    rows, place = table.to_frame(), f"{table.label}, line"
-    texts = {role: pa.array(rows.iloc[:, p].to_numpy(), pa.string()) for role, p in found.items()}
-    unused = rows.iloc[:, [p for p in range(rows.shape[1]) if p not in found.values()]].reset_index(drop=True)
-    return {role: Cells(text, rows.index.to_numpy(), place) for role, text in texts.items()}, unused
+    whole = table.whole(range(len(table.names)))
+    cells = {role: whole[position] for role, position in found.items()}
+    used = {*found.values(), *(position for each in wide.values() for position in each)}
+    unused = {table.names[p]: column for p, column in enumerate(whole) if p not in used}
+    cells["user"].refuse(cells["user"].is_empty, "is no user.")
+    if wide:
+        rows, places = from_rank_columns({role: [whole[p] for p in each] for role, each in wide.items()})
+    elif "rank" not in cells and holds_lists(cells["item"], known):
+        rows, places = from_list_cells(cells["item"], set(known))
+        for role in cells.keys() & set(ORDERS):
+            score_rows, scores = from_list_cells(cells[role], ())
+            lengths = [np.bincount(each, minlength=len(whole[0].numbers)) for each in (rows, score_rows)]
+            cells[role].refuse(lengths[0] != lengths[1], f"does not have one {role} for each item.")
+            places[role] = scores["item"]
+    else:
+        return cells, unused
+    owners: dict[str, Cells] = {role: cells[role] for role in ("user", "period") if role in cells}
+    _require_one_system(_as_frame(owners).assign(list="whole"), unused, "list", cells["user"])
+    if empty := len(whole[0].numbers) - len(np.unique(rows)):
+        notes.append(f"{empty:,} of the {len(whole[0].numbers):,} lists are empty, and are left out.")
+    return {role: each.take(rows) for role, each in owners.items()} | places, None
+
+
+def _as_frame(cells: dict[str, Cells]) -> pd.DataFrame:
+    ids = {
+        role: cells[role].text.dictionary_encode().to_pandas() for role in ("user", "item") if role in cells
+    }
+    lists = pd.DataFrame(ids).assign(period=0, score=np.nan)
+    if "item" in cells:
+        cells["item"].refuse(cells["item"].is_empty, "is no item.")
+    if "period" in cells and len(cells["period"].text.unique()) > 1:
+        periods = cells["period"].floats(problem := "is not the number of a test period.")
+        cells["period"].refuse(periods != periods.round(), problem)
+        lists["period"] = periods.astype(int)
+    given = [role for role in ORDERS if role in cells]
+    for role in given[:1]:
+        numbers = cells[role].floats(problem := f"is not a number, as a {role} must be.")
+        cells[role].refuse(np.isnan(numbers), problem)
+        lists["rank" if role == "rank" else "score"] = -numbers if role == "distance" else numbers
+    if given[:2] == ["rank", "score"]:
+        with suppress(InputError):  # The ranks give the order, whatever stands beside them.
+            lists["score"] = cells["score"].floats("")
+    return lists
+
+
+def _without_padding(lists: pd.DataFrame, known: pd.Index, notes: list[str]) -> pd.DataFrame:
+    scores = lists["score"].to_numpy()
+    finite = scores[np.isfinite(scores)]
+    lowest = finite.min(initial=0)
+    is_padding = (scores == -np.inf) | lists["item"].isin(pd.Index(PADDING_IDS).difference(known))
+    if (others := finite[finite > lowest]).size and lowest < -MASK_FACTOR * np.abs(others).max(initial=1):
+        is_padding |= scores == lowest
+    if is_padding.all():
+        raise InputError("Every item of the lists is masked by its score.")
+    if is_padding.any():
+        notes.append(f"{is_padding.sum():,} places are masked or only pad a list, and are left out.")
+    return lists[~is_padding] if is_padding.any() else lists
+
+
+def _question_ascending_scores(lists: pd.DataFrame, table: Table) -> None:
+    """A file is usually written best first, so these may be distances."""
+    steps = lists.groupby(["period", "user"], observed=True, sort=False)["score"].diff()
+    if (steps > 0).sum() >= FEWEST_ASCENTS and not (steps < 0).any():
+        name = next((each for each in table.names if normalise_name(each) in SCORE_NAMES), "score")
+        raise InputError(
+            f"Every user's scores rise from one place to the next in {table.label}, so they may be "
+            f"distances. If the first place is the best, pass --list-columns score={ABSENT}. If the "
+            f"highest score is, pass --list-columns score={name}."
+        )
 
 
 def exported_split(source: Any) -> dict[str, Any]:
@@ -104,21 +171,24 @@ def exported_split(source: Any) -> dict[str, Any]:
     return {"repeats": "drop"} | attrs["split"] if "split" in attrs else {}
 
 
-def _require_one_system(lists: pd.DataFrame, unused: pd.DataFrame, place: str | None, users: Cells) -> None:
+def _require_one_system(
+    lists: pd.DataFrame, unused: dict[str, Cells], place: str | None, users: Cells
+) -> None:
     """Two systems' lists would be merged. `place` is a column that must not repeat within a list."""
     owner = [lists["period"], lists["user"]]
     # Where a place or an item occurs twice, a column that tells the two apart names the system.
-    distinct = lists.drop_duplicates() if place else lists
+    if not (unused or place):
+        return
+    distinct = lists.drop(columns="score").drop_duplicates() if place else lists
     repeats = distinct[distinct.duplicated(["period", "user", place or "item"])]
-    apart = [
-        values
-        for name, values in unused.items()
-        if values.groupby(owner).nunique().max() > 1
-        and (
-            (_SYSTEM_NAME.fullmatch(normalise_name(name)) and (len(repeats) or not place))
-            or (len(repeats) and _tells_apart(lists, values, place or "item"))
-        )
-    ]
+    apart = []
+    for name, column in unused.items():
+        is_named = _SYSTEM_NAME.fullmatch(normalise_name(name)) and (len(repeats) or not place)
+        if is_named or len(repeats):
+            values = column.text.to_pandas().rename(name)
+            varies = values.groupby(owner).nunique().max() > 1
+            if varies and (is_named or _tells_apart(lists, values, place or "item")):
+                apart.append(values)
     if apart:
         system = min(apart, key=pd.Series.nunique)
         raise InputError(
@@ -136,21 +206,6 @@ def _require_one_system(lists: pd.DataFrame, unused: pd.DataFrame, place: str | 
 
 def _tells_apart(lists: pd.DataFrame, values: pd.Series, place: str) -> bool:
     """Whether the column splits the rows into a few whole lists, as a title or a time would not."""
-    entries = lists.assign(system=values)
+    entries = lists.drop(columns="score").assign(system=values)
     has_repeats = entries.drop_duplicates().duplicated(["period", "user", place, "system"]).any()
     return not has_repeats and (place == "list" or entries.groupby(["user", "system"]).size().mean() > 1.5)
-
-
-def _split_list(text: str, cells: Cells, row: int) -> list[str]:
-    """A list as JSON, Python or NumPy writes it, or ids with only a separator between them."""
-    with suppress(ValueError, SyntaxError, RecursionError):
-        if text.startswith('["'):
-            ids = json.loads(text, parse_int=str, parse_float=str)
-        else:
-            words = _ID_IN_LIST.findall(text[1:-1] if text[:1] + text[-1:] == "[]" else text)
-            ids = [ast.literal_eval(word) if word[0] in "'\"" else word for word in words]
-            # A word with a bracket comes from pairs of an item and its score, and dots from a cut list.
-            ids += [None for word in words if word[0] not in "'\"" and re.search(r"[][(){}]|^\.\.\.$", word)]
-        if all(isinstance(each, str) and each for each in ids):
-            return ids
-    raise InputError(f"{cells.describe(row)} is not a whole list of item ids, such as [7, 12] or 7 12.")

@@ -26,7 +26,7 @@ add_command(app, reporting.report, "report --dataset demo --width 3.3in")
 add_command(app, tools.bundle, "bundle --to bundle.zip")
 add_command(app, tools.ui, "ui --port 5001")
 add_command(app, tools.sync, "sync --out runs")
-add_command(app, audit.audit, "audit --dataset log.csv --lists lists.csv --protocol none")
+add_command(app, audit.audit, "audit --dataset log.csv --lists lists.csv --as-of end --max-gap 0.05")
 add_command(app, tools.check, "check my_model.py:MyModel")
 add_command(app, tools.list_choices, "list fairdge")
 

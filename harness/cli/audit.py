@@ -11,41 +11,51 @@ import typer
 from typer import Option
 
 from harness.cli.printing import print_frame
-from harness.errors import unknown_name
-from harness.messages import printable
+from harness.messages import note, printable
 from harness.plan.options import DataOptions
 
 if TYPE_CHECKING:
     from harness.audit.findings import Audit
 
 FILING = "Filing the lists as a leaderboard row"
+ListColumns = Annotated[str | None, Option(help="The lists' columns, as in user=A,item=B,score=C.")]
+ListEncoding = Annotated[str | None, Option(help="The lists' text encoding, if not UTF-8.")]
 
 
 def audit(
     options: DataOptions,
     dataset: Annotated[str, Option(metavar="NAME|PATH", help="The log.")],
     lists: Annotated[str, Option(metavar="FILE", help="A table of user, item, and rank or score.")],
+    as_of: Annotated[
+        str | None, Option(metavar="DATE|end", help="When the lists were made; end for after the whole log.")
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="DATE", help="The last day of the events that judge them.")
+    ] = None,
     protocol: Annotated[
         str | None,
         Option(
-            metavar="paper|strict|none",
-            help="The split that the lists were made for; none for the whole log.",
+            metavar="paper|strict|none", help="In place of --as-of, the exported split that they are for."
         ),
     ] = None,
     k: Annotated[int | None, Option("--k", help="The places of each list that count; 20 by default.")] = None,
+    max_gap: Annotated[
+        float | None, Option(metavar="X", help="Exit with 1 if the weighted gap is larger than this.")
+    ] = None,
     max_shortfall: Annotated[
         float | None,
         Option(
-            min=0, max=1, help="Exit with 1 if the protected items' share of exposure is this far too low."
+            metavar="X", help="Exit with 1 if the protected items' share of exposure is this far too low."
         ),
     ] = None,
     against: Annotated[
         str, Option(metavar="demand|catalogue", help="The share that --max-shortfall compares with.")
     ] = "demand",
-    list_columns: Annotated[
-        str | None, Option(help="The lists' columns, as in user=A,item=B,score=C.")
+    list_columns: ListColumns = None,
+    list_encoding: ListEncoding = None,
+    system: Annotated[
+        str | None, Option(metavar="NAME", help="What to call the system; by default its file's name.")
     ] = None,
-    list_encoding: Annotated[str | None, Option(help="The lists' text encoding, if not UTF-8.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every metric.")] = False,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the findings as an HTML page.")
@@ -67,16 +77,19 @@ def audit(
 ) -> None:
     """Score another system's top-k lists: does it starve rising items?"""
     from harness.audit.audit import audit as audit_lists
-    from harness.audit.findings import REFERENCES
     from harness.reporting.tables.exports import frame_records
 
-    if against not in REFERENCES:
-        raise unknown_name("reference", against, REFERENCES)
     result = audit_lists(
         dataset,
         lists,
+        as_of=as_of,
+        until=until,
         protocol=protocol,
         k=k,
+        max_shortfall=max_shortfall,
+        max_gap=max_gap,
+        against=against,
+        system=system,
         settings=options.settings | options.reading,
         list_columns=list_columns,
         list_encoding=list_encoding,
@@ -94,24 +107,20 @@ def audit(
         _print(result)
     if report:
         print(f"The page is {report}", file=sys.stderr)
-    if max_shortfall is not None and (shortfall := result.shortfall(against)) > max_shortfall:
-        title, reference = printable(result.protected_line["title"]), result.usable_reference(against)
-        print(
-            f"The {title} items get {shortfall:.3f} less exposure than their share of {reference}.",
-            file=sys.stderr,
-        )
+    for failure in result.failures:
+        note(failure)
+    if result.failures:
         raise typer.Exit(1)
 
 
 def _print(result: Audit) -> None:
-    from harness.audit.findings import audit_tables
+    from harness.audit.tables import audit_tables
 
     generated = " (generated data)" if result.generated else ""
-    print(printable(result.summary), end="\n\n")
-    print(
-        f"{printable(result.dataset)}{generated}, protocol {result.protocol}: {result.listed_users:,} lists\n"
-    )
-    for caption, table in audit_tables(result).items():
-        print_frame(table, caption)
-    for note in result.notes:
-        print(printable(note))
+    lists = f"{result.system} on {result.dataset}{generated}: {result.listed_users:,} lists."
+    for paragraph in (result.summary, f"{result.verdict} {result.next_step}", f"{lists} {result.dates}"):
+        print(printable(paragraph), end="\n\n")
+    for table in audit_tables(result):
+        print_frame(table.cells, table.caption)
+    for remark in (*result.problems[1:], *result.notes):
+        print(printable(remark))

@@ -103,8 +103,8 @@ class Labels:
                 raise InputError(
                     f"The column {quote(name)} of {self.table} is {quote(others[0])} in "
                     f"{sum(counts[word] for word in others):,} of {counts.total():,} rows, which may be "
-                    f"items that were shown and not chosen. To keep the choices, pass {self._flag(name, yes)}. "
-                    f"If every row is a choice, pass {self._flag(name, yes + others)}."
+                    f"items that were shown and not chosen. To keep the choices, pass "
+                    f"{self._flag(name, yes)}. If all rows are, pass {self._flag(name, yes + others)}."
                 )
 
     def _flag(self, name: str, values: list[str]) -> str:

@@ -58,11 +58,15 @@ def cut_events(name: str, events: pd.DataFrame, settings: RankingSettings) -> li
     return [replace(cut, train=cut.train & used) for cut in cuts]
 
 
-def whole_log(events: pd.DataFrame, settings: RankingSettings) -> Cut:
-    """Nothing is held out, as in production."""
-    has_times = "time" in events and len(events)
-    last_from = _period_start(events["time"].to_numpy(), 1, settings) if has_times else None
-    return Cut(np.ones(len(events), dtype=bool), last_from=last_from)
+def whole_log(events: pd.DataFrame, settings: RankingSettings, periods_ago: int = 0) -> Cut:
+    """Nothing is held out, as in production: now, or as it was so many periods ago."""
+    train = np.ones(len(events), dtype=bool)
+    if "time" not in events or not len(events):
+        return Cut(train)
+    times = events["time"].to_numpy()
+    if periods_ago:
+        train = times < _period_start(times, periods_ago, settings)
+    return Cut(train, last_from=_period_start(times, periods_ago + 1, settings))
 
 
 def step_starts(times: np.ndarray, start: int | None, step: int | str | None) -> np.ndarray:

@@ -90,7 +90,7 @@ class Timeline:
         return max(1, len(times) // STEPS if self.settings.protocol == "live" else len(times))
 
     def expected_demand(self, cut: Cut, groups: GroupNames | None) -> np.ndarray | None:
-        return _mean_shares(self.earlier_demand(cut), groups.names) if groups else None
+        return mean_shares(self.earlier_demand(cut), groups.names) if groups else None
 
     def history(self, item_ids: np.ndarray, items: np.ndarray, times: np.ndarray) -> History:
         count, keys = self.settings.snapshots or 1, self.tie_keys(item_ids)
@@ -100,7 +100,7 @@ class Timeline:
         return seeded_keys(pd.Series(item_ids), self.settings.split_seed)
 
     def earlier_demand(self, cut: Cut) -> pd.DataFrame:
-        """The `user` and `group` of each event of the last training period, by the groups from before it.
+        """The `user` and `group` of each pair of the last training period, by the groups from before it.
 
         This is the backtest. The events that chose today's groups would overstate the demand for them.
         """
@@ -111,6 +111,9 @@ class Timeline:
         known = Vocabulary(self, earlier)
         groups = self.groups.of_items(known.item_ids, known.history) if earlier.any() else None
         chosen = later & known.is_seen & (groups is not None)
+        if self.settings.repeats == "keep":
+            pairs = np.where(chosen, self.users * len(self.item_ids) + self.items, -1)
+            chosen &= ~pd.Index(pairs).duplicated()
         codes = groups.codes[known.columns[chosen]] if groups else []
         users = pd.Categorical.from_codes(self.users[chosen], self.user_ids)
         return pd.DataFrame(
@@ -154,7 +157,7 @@ class Vocabulary:
         return self.timeline.history(self.item_ids, self.columns[self.train], times[self.train])
 
 
-def _mean_shares(demand: pd.DataFrame, names: tuple[str, ...]) -> np.ndarray | None:
+def mean_shares(demand: pd.DataFrame, names: tuple[str, ...]) -> np.ndarray | None:
     """Each group's share of a user's events, as a mean over users."""
     if demand.empty:
         return None
