@@ -37,6 +37,8 @@ if __name__ == "__main__":
         width=lambda f: f["demand_high"] - f["demand_low"],
         error=lambda f: (f["demand_outcome"] - f["demand"]).abs(),
     )
-    summary = {"n": ("held", "size"), "held": ("held", "mean")} | {c: (c, "median") for c in ("width", "error")}
+    summary = {"n": ("held", "size"), "held": ("held", "mean")} | {
+        c: (c, "median") for c in ("width", "error")
+    }
     for by in ("log", "is_protected", lambda _: "all"):
         print(lines.groupby(by).agg(**summary).round(3))

@@ -19,7 +19,8 @@ from .reporting.leaderboard import compare as compare
 from .reporting.leaderboard import leaderboard as leaderboard
 from .reporting.report import write_report as write_report
 from .run.by_hand import load_split as load_split
-from .serving import recommend as recommend
+from .serving.recommend import recommend as recommend
+from .serving.rerank import rerank as rerank
 from .settings import Settings as Settings
 from .tasks.metric import Metric as Metric
 from .tasks.ranking.lists import Lists as Lists

@@ -9,14 +9,21 @@ from pathlib import Path
 from harness.errors import InputError
 
 
+def require_writable(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Name a file to write.")
+    nearest = next(folder for folder in path.resolve().parents if os.path.exists(folder))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise InputError(f"Cannot write {path}: {nearest} is not a writable folder.")
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """A path beside this one, with the same suffixes, which takes its place if the block ends well."""
+    require_writable(path)
     target = path.resolve()
     draft = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
     try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"{path} is not a regular file. Name a file to write.")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft

@@ -14,6 +14,7 @@ from harness.model import Events, Model, RankingView, Scorer
 from harness.models.trend_ease_network import Network, train_network
 from harness.models.trend_ease_signals import SHORTLIST, Signals
 from harness.tasks.ranking.histories import weighted_matrix
+from harness.tasks.ranking.scorer import Shortlist
 from harness.tasks.ranking.training_data import SCORES_PER_BLOCK, TrainingData
 
 REHEARSED_LISTS, FEWEST_STEPS = 12_000, 12
@@ -38,15 +39,20 @@ class TrendScorer(Scorer):
         self.signals.observe(*_columns(events), view.n_items)
 
     def block(self, users: Tensor) -> Tensor:
-        blocks = [self._scores(block) for block in _blocks(users.numpy(force=True), self.signals.n_items)]
-        return (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).to(users.device)
+        own = self.shortlist(users)
+        return (own.offsets + own.shared).scatter_(1, own.items, own.scores).to(users.device)
 
-    def _scores(self, users: np.ndarray) -> Tensor:
-        lists, demand = self.signals.shortlists(users), torch.from_numpy(self.signals.demand).log()
+    def shortlist(self, users: Tensor) -> Shortlist:
+        """The other items follow it, by demand."""
+        blocks = [self._scored(block) for block in _blocks(users.numpy(force=True), self.signals.n_items)]
+        items, logits, lowest = map(torch.cat, zip(*blocks, strict=True))
+        demand = torch.from_numpy(self.signals.demand).log()
+        return Shortlist(items, logits, demand - demand.max(), lowest)
+
+    def _scored(self, users: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        lists = self.signals.shortlists(users)
         logits = self.network(lists.signals) if self.network else lists.signals[..., 0]
-        # The other items follow the shortlist, by demand.
-        lowest = logits.where(lists.is_candidate, logits[:, :1]).amin(dim=1, keepdim=True)
-        return (lowest + (demand - demand.max())).scatter_(1, lists.items, logits)
+        return lists.items, logits, logits.where(lists.is_candidate, logits[:, :1]).amin(dim=1, keepdim=True)
 
 
 class TrendEASE(Model):

@@ -11,7 +11,8 @@ from harness.plugins.hashing import PACKAGE
 
 LAYERS = [
     ("__init__", "__main__", "cli"),
-    ("api", "serving", "checks", "audit"),
+    ("serving",),
+    ("api", "checks", "audit"),
     ("run",),
     ("export",),
     ("reporting",),

@@ -38,7 +38,7 @@ def inspect_whole_log(result: Audit, entries: pd.DataFrame, timeline: Timeline) 
     timeline.groups.require_protected(training.item_groups, training.user_groups)
     is_recent = cut.train if times is None else times >= cut.last_from
     result.as_of, result.history, result.judged = END, span_of(times, cut.train), span_of(times, is_recent)
-    active = timeline.user_ids[np.unique(timeline.users[is_recent])]
+    active = timeline.user_ids[timeline.active_users(cut)]
     shown = _shown_to(active, result, entries, timeline, training)
     demand = timeline.earlier_demand(cut)
     _add_groups(result, shown, demand, timeline.events["item"][is_recent], timeline, training)
@@ -121,8 +121,8 @@ def _shown_to(
     listed = shown["user"][is_active].nunique()
     if listed < LEAST_SHARE * len(active):
         result.problems.append(
-            f"Too few users have a list: {shown['user'][shown['user'].isin(training.user_ids)].nunique():,} of "
-            f"the history's {training.n_users:,}, and {listed:,} of the {len(active):,} active ones. "
+            f"Too few users have a list: {shown['user'][shown['user'].isin(training.user_ids)].nunique():,} "
+            f"of the history's {training.n_users:,}, and {listed:,} of the {len(active):,} active ones. "
             f"{LEAST_SHARE:.0%} of those need one."
         )
     elif listed < len(active):
@@ -136,9 +136,8 @@ def _shown_to(
     if (is_outside := ~shown["item"].isin(training.item_ids)).any():
         later = (is_outside & ~is_unknown).sum()
         result.notes.append(
-            f"{is_outside.sum():,} of {len(shown):,} places hold items outside the catalogue, which count as "
-            "misses."
-            + (f" {later:,} of them hold items that first appear after the history." if later else "")
+            f"{is_outside.sum():,} of {len(shown):,} places hold items outside the catalogue, which count "
+            "as misses." + (f" {later:,} of them first appear after the history." if later else "")
         )
     return shown
 

@@ -48,9 +48,7 @@ def refuse_leaks(by_period: dict[int, tuple[pd.DataFrame, Period]], later_items:
     for (number, (entries, period)), hits in zip(by_period.items(), at_top, strict=True):
         sign, items = leak_sign(entries, period), pd.Index(entries["item"].unique().astype(str))
         if len(later := items.intersection(later_items).difference(period.training.item_ids)):
-            sign = (
-                sign or f"they hold items that first appear after its training events, such as {later[0]!r}"
-            )
+            sign = sign or f"they hold items that first appear after its training, such as {later[0]!r}"
         if hits.found >= max(ENOUGH_HITS, MOST_DECLINE * usual_lift * hits.by_chance):
             sign = sign or (
                 f"their top places have {hits.found:,} hits where chance gives {hits.by_chance:,.0f}, and "
@@ -60,8 +58,8 @@ def refuse_leaks(by_period: dict[int, tuple[pd.DataFrame, Period]], later_items:
             which = f" of period {number}" if len(by_period) > 1 else ""
             raise InputError(
                 f"The lists{which} seem to leak the events by which they are judged: {sign}. Fit the model "
-                "on each period's train.csv alone, and rank only that file's items. A model that harness runs "
-                "itself, as --model FILE.py:Class, needs no such check."
+                "on each period's train.csv alone, and rank only that file's items. A model that harness "
+                "runs itself, as --model FILE.py:Class, needs no such check."
             )
 
 

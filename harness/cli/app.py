@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from harness.cli import audit, data, reporting, run, tools
+from harness.cli import audit, data, reporting, run, serving, tools
 from harness.cli.options import Group, add_command
 from harness.errors import InputError, explaining_full_disk
 
@@ -27,6 +27,8 @@ add_command(app, tools.bundle, "bundle --to bundle.zip")
 add_command(app, tools.ui, "ui --port 5001")
 add_command(app, tools.sync, "sync --out runs")
 add_command(app, audit.audit, "audit --dataset log.csv --lists lists.csv --as-of end --max-gap 0.05")
+add_command(app, serving.rerank, "rerank --dataset log.csv --lists scores.csv --to lists.csv")
+add_command(app, serving.recommend, "recommend --model trend-ease+calibrate --dataset log.csv --to lists.csv")
 add_command(app, tools.check, "check my_model.py:MyModel")
 add_command(app, tools.list_choices, "list fairdge")
 

@@ -19,7 +19,7 @@ from harness.data.named.downloads import cached_log, data_folder, fetch
 from harness.data.named.sets import DEMO, NAMED_SETS, NamedSet
 from harness.data.names import END_NAMES, normalise_name
 from harness.data.readers.events import nothing_left, read_log
-from harness.data.readers.folders import MOVIELENS_LOGS, find_log
+from harness.data.readers.folders import MOVIELENS_LOGS, find_log, find_parts
 from harness.data.readers.groups import read_groups
 from harness.data.spec import FILTERS, ReadSettings
 from harness.errors import InputError, unknown_name
@@ -57,6 +57,18 @@ def load_log(source: Any, settings: ReadSettings | None = None, *, name: str | N
     return log
 
 
+def log_name(source: object) -> str:
+    """What results call the log of a source."""
+    if not isinstance(source, str | os.PathLike):
+        return "frame"
+    path = Path(os.path.abspath(os.path.expanduser(source)))
+    if path.is_dir() and not find_parts(path):
+        return path.name
+    if path.name in MOVIELENS_LOGS:
+        return path.parent.name
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
 def dataset_names() -> list[str]:
     """The named sets, and the folders of `HARNESS_DATA_DIR`."""
     folders = data_folder().glob("[!.]*/") if os.environ.get("HARNESS_DATA_DIR") else ()
@@ -76,7 +88,7 @@ def _load(source: Any, settings: ReadSettings) -> Log:
         raise InputError(
             f"Expected a name, a path, a pandas frame or a TemporalData, not {type(source).__name__}."
         )
-    return _read("frame", {"": source}, settings)
+    return _read(log_name(source), {"": source}, settings)
 
 
 def _find_path(source: str) -> Path:
@@ -96,13 +108,9 @@ def _find_path(source: str) -> Path:
 def _load_path(path: Path, settings: ReadSettings) -> Log:
     absolute = Path(os.path.abspath(path))
     files = find_log(path) if path.is_dir() else {"": path}
-    if files.get("") != path:
-        name, folder = absolute.name, absolute
-    else:
-        stem = Path(absolute.stem).stem if path.suffix.lower() == ".gz" else absolute.stem
-        name, folder = absolute.parent.name if path.name in MOVIELENS_LOGS else stem, absolute.parent
+    folder = absolute.parent if files.get("") == path else absolute
     groups = files.pop("groups", None)
-    log = replace(_read(name, files, settings), folder=folder)
+    log = replace(_read(log_name(path), files, settings), folder=folder)
     if groups:
         members = read_groups(groups, "item", settings, "--encoding ")
         log = replace(log, groups=members, files=[*log.files, str(groups)])

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from harness.tasks.ranking.heldout import LIST_LENGTH, PADDING
+from harness.tasks.ranking.heldout import PADDING
 from harness.tasks.ranking.lists import DISCOUNT
-from harness.tasks.ranking.reranker import EXCLUDED, Candidates, pair_keys, top_lists
+from harness.tasks.ranking.reranker import Candidates, pair_keys
 
 TOP = 5
 """So many first places get offsets of their own."""
@@ -50,15 +50,10 @@ class Pool:
 
     @classmethod
     def of(cls, candidates: Candidates, members: Sequence[Tensor]) -> "Pool":
-        scores, keys = candidates.catalogue_scores(sum(map(len, members))), candidates.tie_keys
-        best = [
-            top_lists(scores.index_select(1, each), each.expand(len(scores), -1), keys, LIST_LENGTH)
-            for each in members
-            if len(each)
-        ]
-        items, sizes = torch.cat(best, dim=1), [min(len(each), LIST_LENGTH) for each in members]
-        groups = torch.arange(len(members)).repeat_interleave(torch.tensor(sizes)).to(items.device)
-        found = scores.gather(1, items.clamp(min=0)).masked_fill(items == PADDING, EXCLUDED)
+        best = {group: candidates.top_of(each) for group, each in enumerate(members) if len(each)}
+        items, found = (torch.cat(parts, dim=1) for parts in zip(*best.values(), strict=True))
+        groups = torch.cat([torch.full_like(top[0], group) for group, (top, _) in best.items()])
+        keys = candidates.tie_keys
         by_ties = keys.priority(torch.arange(len(items), device=items.device), items).argsort(descending=True)
         order = by_ties.gather(1, found.gather(1, by_ties).argsort(descending=True, stable=True))
         values = (found - found.amax(dim=1, keepdim=True)).float().where(items != PADDING, ABSENT)

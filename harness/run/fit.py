@@ -145,7 +145,10 @@ def _train(
     """Returns the weights."""
     started, cpu_started, history = time.time(), time.process_time(), trainer.history
     own_metric = classes.sources[METRIC].loaded() if METRIC in classes.sources else None
-    trainer.train(fit.trials[0], fit.epochs, own_metric, report)
+    if fit.epochs is None and trainer.method.trains:
+        trainer.train_and_select(fit.trials[0].dataset.prepared, own_metric, fit.trials[0].pruning, report)
+    else:
+        trainer.train(fit.epochs)
     probe = trainer.probe().cpu()
     info.status = "pruned" if history.pruned else "finished"
     info.selected_epoch, info.side_files = history.selected_epoch, classes.side_files

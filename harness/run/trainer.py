@@ -14,10 +14,10 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from harness.methods.method import Method
-from harness.plan.trial import Trial
+from harness.plan.pruning import Pruning
 from harness.run.rebuilding import observing_scorer
 from harness.run.training import History, Reporter, Validator, seeded, train, train_and_select
-from harness.tasks.base import BEST, Evaluator, Period, ViewOptions
+from harness.tasks.base import BEST, Evaluator, Period, Prepared, ViewOptions
 from harness.tasks.metric import Metric
 from harness.tasks.ranking.training_data import Features
 
@@ -92,21 +92,27 @@ class Trainer:
         self.states: dict[str, State] = {"": {}}
         """The weights to report, by the prefix of their metrics. Empty for a model that does not train."""
 
-    def train(
-        self, trial: Trial, epochs: int | None, own_metric: Metric | None, report: Reporter | None
-    ) -> None:
-        """For so many `epochs`, or else for as many as validation chooses."""
-        history, prepared = self.history, trial.dataset.prepared
+    def train(self, epochs: int | None) -> None:
+        """A model that does not train is only built."""
         with seeded(self.seed, self.method.is_deterministic):
             self._build()
-            if not self.method.trains:
-                return
-            if epochs is None:
-                validator = Validator(prepared, self.evaluator, own_metric)
-                train_and_select(self.model, validator, self.device, history, trial.pruning, report)
-            else:
-                list(train(self.model, epochs, history))
-        selected = history.selected_state
+            if self.method.trains and epochs is not None:
+                list(train(self.model, epochs, self.history))
+                self.states = {"": copy.deepcopy(self.model.state_dict())}
+
+    def train_and_select(
+        self,
+        prepared: Prepared,
+        own_metric: Metric | None,
+        pruning: Pruning | None = None,
+        report: Reporter | None = None,
+    ) -> None:
+        """For as many epochs as validation chooses."""
+        with seeded(self.seed):
+            self._build()
+            validator = Validator(prepared, self.evaluator, own_metric)
+            train_and_select(self.model, validator, self.device, self.history, pruning, report)
+        selected = self.history.selected_state
         if selected is None or prepared.reports_final_epoch:
             self.states = {"": copy.deepcopy(self.model.state_dict())}
         if selected is not None:

@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from harness.tasks.base import embedding_tables
-from harness.tasks.ranking.heldout import FULL, LIST_LENGTH, PADDING, SAMPLED, HeldOut, Period, seeded_keys
+from harness.tasks.ranking.heldout import (
+    FULL,
+    LIST_LENGTH,
+    PADDING,
+    SAMPLED,
+    HeldOut,
+    Period,
+    Stream,
+    seeded_keys,
+)
 from harness.tasks.ranking.ranker import Hidden, Ranker
 from harness.tasks.ranking.replay import Replay
 from harness.tasks.ranking.reranker import Reranker, TieKeys
@@ -44,8 +52,7 @@ class RankingEvaluator:
         """Each row's top list among `sampled/` candidates or the `full/` catalogue."""
         length = min(LIST_LENGTH, part.targets.shape[1])
         lists = {scope: np.full((len(part.users), length), PADDING, dtype=np.int32) for scope in scopes}
-        user_keys = self._user_keys if part.stream is None else self._keys(part.stream.user_ids, "user")
-        user_keys = user_keys[self._tensor(part.users)]
+        user_keys = self._keys_of(part.stream).users[self._tensor(part.users)]
         for ranker, first, end in self._steps(scorer, part) if part.stream else self._at_once(scorer, part):
             size = ranker.block_size
             sampled = part.candidate_blocks(size) if SAMPLED in scopes else iter(())
@@ -71,19 +78,9 @@ class RankingEvaluator:
         """A copy even where it has every list, since it is replayed in fewer steps."""
         return self.period.valid and replace(self.period.valid.sample(MOST_TRACKED_LISTS))
 
-    def unseen(self, users: np.ndarray) -> HeldOut:
-        """A part to rank that hides what these users' lists must not hold, with their validation items."""
-        seen = self.training.hidden
-        if valid := self.period.valid:
-            rows, items = valid.targets.nonzero()
-            seen = seen + csr_array(
-                (np.ones(len(rows), dtype=bool), (valid.users[rows], items)), shape=seen.shape
-            )
-        return HeldOut(users, seen[users], seen[users])
-
     def probe(self, scorer: Scorer) -> Tensor:
         users = self._tensor(np.linspace(0, self.training.n_users - 1, PROBED_USERS))
-        return self._ranker(scorer).scores(users)[:, :: -(-self.training.n_items // PROBED_ITEMS)].double()
+        return self.ranker(scorer).scores(users)[:, :: -(-self.training.n_items // PROBED_ITEMS)].double()
 
     def outputs(self, scorer: Scorer, answers: dict[str, np.ndarray]) -> dict[str, pd.DataFrame]:
         assert self.period.test is not None
@@ -104,7 +101,7 @@ class RankingEvaluator:
         return table
 
     def _at_once(self, scorer: Scorer, part: HeldOut) -> Iterator[tuple[Ranker, int, int]]:
-        ranker = self._ranker(scorer)
+        ranker = self.ranker(scorer)
         if not self._is_fitted:
             ranker.fit_reranker()
             self._is_fitted = True
@@ -119,14 +116,14 @@ class RankingEvaluator:
         if part is self.tracked_part:
             most = getattr(scorer, "tracked_steps", MOST_TRACKED_STEPS)
             firsts = np.unique(firsts[np.arange(most) * len(firsts) // most])
-        all_keys = self._keys(stream.user_ids, "user"), self._keys(stream.item_ids, "item")
-        user_keys = item_keys = all_keys[0][:0]
+        all_keys = self._keys_of(stream)
+        user_keys = item_keys = all_keys.users[:0]
         for first, end in pairwise([*firsts.tolist(), len(observed)]):
             events, view = replay.advance(int(observed[first])), replay.view()
             if len(user_keys) != view.n_users:
-                user_keys = _padded(all_keys[0][: replay.n_users], view.n_users)
+                user_keys = _padded(all_keys.users[: replay.n_users], view.n_users)
             if len(item_keys) != view.n_items:
-                item_keys = _padded(all_keys[1][: replay.n_items], view.n_items)
+                item_keys = _padded(all_keys.items[: replay.n_items], view.n_items)
             keys = TieKeys(user_keys, item_keys, view.item_counts.clone() if view.is_live else None)
             ranker = Ranker(scorer, keys, partial(_hidden_in_view, view, replay.n_items), self.reranker)
             if self.reranker:
@@ -135,25 +132,28 @@ class RankingEvaluator:
             ranker.fit_reranker()
             yield ranker, first, end
 
-    def _ranker(self, scorer: Scorer) -> Ranker:
-        keys = TieKeys(self._user_keys, self._item_keys)
-        return Ranker(scorer, keys, partial(_hidden_in_training, self.training), self.reranker)
+    def ranker(self, scorer: Scorer) -> Ranker:
+        """As the training data leaves it."""
+        return Ranker(scorer, self._tie_keys, partial(_hidden_in_training, self.training), self.reranker)
 
     @cached_property
-    def _user_keys(self) -> Tensor:
-        return self._keys(self.training.user_ids, "user")
+    def _tie_keys(self) -> TieKeys:
+        return tie_keys(self.training, self.period.split_seed, self.device)
 
-    @cached_property
-    def _item_keys(self) -> Tensor:
-        return self._keys(self.training.item_ids, "item")
-
-    def _keys(self, ids: np.ndarray, side: str) -> Tensor:
-        # Different seeds, because a user and an item may have the same id.
-        seed = self.period.split_seed + (2 if side == "user" else 3)
-        return self._tensor(seeded_keys(pd.Series(ids), seed).view(np.int64))
+    def _keys_of(self, stream: Stream | None) -> TieKeys:
+        return tie_keys(stream, self.period.split_seed, self.device) if stream else self._tie_keys
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.astype(np.int64)).to(self.device, non_blocking=True)
+
+
+def tie_keys(known: TrainingData | Stream, seed: int, device: torch.device | str = "cpu") -> TieKeys:
+    # Different seeds, because a user and an item may have the same id.
+    users, items = (
+        seeded_keys(pd.Series(known.user_ids), seed + 2),
+        seeded_keys(pd.Series(known.item_ids), seed + 3),
+    )
+    return TieKeys(*(torch.from_numpy(keys.astype(np.int64)).to(device) for keys in (users, items)))
 
 
 def _hidden_in_training(training: TrainingData, users: np.ndarray) -> Hidden:

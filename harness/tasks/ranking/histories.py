@@ -14,7 +14,8 @@ class Histories:
         self._items, self._count = items.astype(np.int64), len(items)
         # Each user has a run of `_positions`, with room to grow. One that is full moves to the end.
         self._positions = users.argsort(stable=True)
-        self._lengths = np.bincount(users)
+        self._lengths = np.append(np.bincount(users), 0)
+        """The last is always 0, and stands for every later user."""
         self._starts, self._room = self._lengths.cumsum() - self._lengths, self._lengths.copy()
         self._used = len(items)
 
@@ -30,12 +31,11 @@ class Histories:
         its position. A user's events are together, oldest first."""
         lengths = self.lengths(users)
         counts = lengths if latest is None else np.minimum(lengths, latest)
-        positions = self._positions[ranges(self._starts[users] + lengths - counts, counts)]
+        positions = self._positions[ranges(self._starts.take(users, mode="clip") + lengths - counts, counts)]
         return np.arange(len(users)).repeat(counts), self._items[positions], positions
 
     def lengths(self, users: np.ndarray) -> np.ndarray:
-        self._make_room_for(users)
-        return self._lengths[users]
+        return self._lengths.take(users, mode="clip")
 
     def matrix(self, users: np.ndarray, n_items: int) -> csr_array:
         """These users by the first `n_items` items, with a one for each pair."""
@@ -66,7 +66,7 @@ class Histories:
         self._starts[users], self._room[users] = starts, room
 
     def _make_room_for(self, users: np.ndarray) -> None:
-        if (size := users.max(initial=0) + 1) > len(self._lengths):
+        if (size := users.max(initial=0) + 2) > len(self._lengths):
             self._lengths, self._starts, self._room = (
                 with_room(each, size) for each in (self._lengths, self._starts, self._room)
             )

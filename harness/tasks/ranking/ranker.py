@@ -65,12 +65,16 @@ class Ranker:
         """Lists from the whole catalogue."""
         if self.reranker is None and len(scores) > 1 and scores.stride(0) == 0:
             return self._from_shared_scores(scores[0], self._keys(user_keys), hidden)
-        return self._lists(Candidates(users, *self._without(scores, hidden), self._keys(user_keys)))
+        return finished_lists(
+            Candidates(users, *self._without(scores, hidden), self._keys(user_keys)), self.reranker
+        )
 
     def sampled(self, users: Tensor, user_keys: Tensor, scores: Tensor, candidates: np.ndarray) -> Tensor:
         items = self.tensor(candidates)
         scores = scores.gather(1, items.clamp(min=0)).masked_fill_(items == PADDING, EXCLUDED)
-        return self._lists(Candidates(users, items.clamp(min=0), scores, self._keys(user_keys)))
+        return finished_lists(
+            Candidates(users, items.clamp(min=0), scores, self._keys(user_keys)), self.reranker
+        )
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.astype(np.int64)).to(self.keys.items.device, non_blocking=True)
@@ -98,22 +102,24 @@ class Ranker:
         _, scores = self._without(scores[near].expand(len(keys.users), -1), (rows[matters], columns))
         return top_lists(scores, near.expand_as(scores), keys, LIST_LENGTH)
 
-    def _lists(self, candidates: Candidates) -> Tensor:
-        if self.reranker is None:
-            return candidates.top()
-        # A copy, because the re-ranker may write to the scores.
-        rows, given = len(candidates.users), replace(candidates, scores=candidates.scores.clone())
-        top = torch.as_tensor(self.reranker.rerank(candidates), device=given.scores.device)
-        if top.ndim != 2 or len(top) != rows or top.is_floating_point():
-            raise ValueError(
-                f"rerank() must return {rows} rows of item numbers, not {top.dtype} {tuple(top.shape)}"
-            )
-        top = top[:, :LIST_LENGTH].long()
-        is_empty, ordered = top == PADDING, top.sort(dim=1).values
-        if (~is_empty & (given.scores_of(top) == EXCLUDED)).any():
-            raise ValueError("rerank() listed an item that is no candidate. Return items, not their columns")
-        if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != PADDING)).any():
-            raise ValueError("rerank() listed an item twice for one user")
-        if (is_empty[:, :-1] & ~is_empty[:, 1:]).any():
-            raise ValueError("rerank() left an empty place before an item. Pad only the end of a list")
-        return top
+
+def finished_lists(candidates: Candidates, reranker: Reranker | None, length: int = LIST_LENGTH) -> Tensor:
+    """The model's own, or the re-ranker's if they keep its contract."""
+    if reranker is None:
+        return candidates.top(length=length)
+    # A copy, because the re-ranker may write to the scores.
+    rows, given = len(candidates.users), replace(candidates, scores=candidates.scores.clone())
+    top = torch.as_tensor(reranker.rerank(candidates), device=given.scores.device)
+    if top.ndim != 2 or len(top) != rows or top.is_floating_point():
+        raise ValueError(
+            f"rerank() must return {rows} rows of item numbers, not {top.dtype} {tuple(top.shape)}"
+        )
+    top = top[:, :length].long()
+    is_empty, ordered = top == PADDING, top.sort(dim=1).values
+    if (~is_empty & (given.scores_of(top) == EXCLUDED)).any():
+        raise ValueError("rerank() listed an item that is no candidate. Return items, not their columns")
+    if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != PADDING)).any():
+        raise ValueError("rerank() listed an item twice for one user")
+    if (is_empty[:, :-1] & ~is_empty[:, 1:]).any():
+        raise ValueError("rerank() left an empty place before an item. Pad only the end of a list")
+    return top

@@ -42,12 +42,16 @@ class TieKeys(NamedTuple):
 
 def top_lists(scores: Tensor, items: Tensor, keys: TieKeys, length: int) -> Tensor:
     """Each row's best `items`, padded."""
+    return _top_with_scores(scores, items, keys, length)[0]
+
+
+def _top_with_scores(scores: Tensor, items: Tensor, keys: TieKeys, length: int) -> tuple[Tensor, Tensor]:
     length = min(length, scores.shape[1])
     values, columns = top_k(scores, min(length + 1, scores.shape[1]))
     ties = (values[:, 1:] == values[:, :-1]) & (values[:, 1:] != EXCLUDED)
     values, columns = values[:, :length], columns[:, :length]
     if not ties.any():
-        return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING)
+        return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING), values
 
     # Where a tie crosses the end of the list, the keys also decide who gets in.
     rows = ties[:, length - 1 :].any(dim=1).nonzero().flatten()
@@ -64,7 +68,7 @@ def top_lists(scores: Tensor, items: Tensor, keys: TieKeys, length: int) -> Tens
     chosen = chosen.gather(1, priority.argsort(dim=1, descending=True, stable=True))
     by_score = scores[rows[:, None], chosen].argsort(dim=1, descending=True, stable=True)
     columns[rows] = chosen.gather(1, by_score)
-    return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING)
+    return items.gather(1, columns).masked_fill(values == EXCLUDED, PADDING), values
 
 
 @dataclass(frozen=True)
@@ -87,12 +91,14 @@ class Candidates:
         """`values[items]`, without a copy for each user where all have the same candidates."""
         return values[self.items[:1] if self._is_catalogue else self.items].expand_as(self.items)
 
-    def catalogue_scores(self, n_items: int) -> Tensor:
-        """The scores with one column for each item, also where the candidates are sampled."""
+    def top_of(self, members: Tensor) -> tuple[Tensor, Tensor]:
+        """The best among these items, padded, and their scores."""
         if self._is_catalogue:
-            return self.scores
-        scores = self.scores.new_full((len(self.scores), n_items), EXCLUDED)
-        return scores.scatter_reduce_(1, self.items, self.scores, "amax")
+            scores, items = self.scores.index_select(1, members), members.expand(len(self.scores), -1)
+        else:
+            is_other = torch.ones_like(self.tie_keys.items, dtype=torch.bool).index_fill_(0, members, False)
+            scores, items = self.scores.masked_fill(is_other[self.items], EXCLUDED), self.items
+        return _top_with_scores(scores, items, self.tie_keys, min(LIST_LENGTH, len(members)))
 
     def scores_of(self, lists: Tensor) -> Tensor:
         """The model's score for each place: minus infinity if it is empty, or holds no candidate."""

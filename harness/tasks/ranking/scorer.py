@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -29,11 +29,22 @@ class Pairs:
         return RowIndex(self.items, self.users, self.n_items)
 
 
+class Shortlist(NamedTuple):
+    """Some users' own `items` and `scores`. Any other item has its `shared` score plus the user's offset."""
+
+    items: Tensor
+    scores: Tensor
+    shared: Tensor
+    offsets: Tensor
+
+
 class Scorer(ABC):
     """Scores from one encoding of the graph. Higher is better.
 
     A scorer with state may define `observe(events, view)`, which gets the events since its last call and a
     view of all that is known now. Without it, the model is built again on that view, with its weights.
+    One that defines `shortlist(users)` serves lists without a score for every user and item. Several
+    threads may call that at once.
     """
 
     @abstractmethod

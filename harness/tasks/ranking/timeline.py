@@ -89,6 +89,10 @@ class Timeline:
             return step
         return max(1, len(times) // STEPS if self.settings.protocol == "live" else len(times))
 
+    def active_users(self, cut: Cut) -> np.ndarray:
+        """Those with an event in the last training period, who stand for the users to come."""
+        return np.unique(self.users[cut.train & (self.times is None or self.times >= cut.last_from)])
+
     def expected_demand(self, cut: Cut, groups: GroupNames | None) -> np.ndarray | None:
         return mean_shares(self.earlier_demand(cut), groups.names) if groups else None
 

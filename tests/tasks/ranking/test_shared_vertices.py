@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from harness.data.generator import generate_log
 from harness.methods.method import find_method
 from harness.methods.registry import BUILT_IN
-from harness.tasks.ranking.evaluation import RankingEvaluator
+from harness.tasks.ranking.heldout import HeldOut
 from harness.tasks.ranking.list_metrics import Diversity, Novelty
 from harness.tasks.ranking.lists import Lists
 from harness.tasks.ranking.view import RankingView
@@ -56,7 +56,7 @@ def test_nobody_is_their_own_negative_or_recommendation():
             negatives = view.draw_negatives()
             assert not forbidden[negatives.users, negatives.items].any()
     assert not any(forbidden[each.users[:, None], each.negatives].any() for each in view.batches(500, 5))
-    everyone = RankingEvaluator(period, view.device).unseen(np.arange(view.n_users))
+    everyone = HeldOut(np.arange(view.n_users), period.training.hidden, period.training.hidden)
     assert (everyone.masked.toarray() == forbidden).all()
 
 

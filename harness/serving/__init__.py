@@ -1,0 +1,1 @@
+"""Lists to show: from a model that is fitted on the whole log, or from another system's scores."""
