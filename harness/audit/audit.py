@@ -188,6 +188,8 @@ def _extent(timeline: Timeline) -> str:
 def require_shared_users(entries: pd.DataFrame, log: Log, notes: list[str]) -> None:
     users = entries["user"].drop_duplicates().astype(str)
     unknown = ~users.isin(log.events["user"].unique())
+    if log.shared_vertices:
+        unknown &= ~users.isin(log.events["item"].unique())
     if unknown.all():
         raise InputError(
             f"No user of the lists is in {log.name}. The lists have ids like {users.iloc[0]!r}, and the log "

@@ -30,8 +30,8 @@ USUAL_NAMES = {
 }
 ORDERS = ("rank", "score", "distance")
 PADDING_IDS = ("-1", "<pad>", "[PAD]")
-MASK_FACTOR = 100
-"""A negative score of this many times the size of every other one masks its item."""
+MASK_FACTOR, MASK = 100, -1e9
+"""A negative score of this many times the size of every other one is a mask, if it recurs or is so low."""
 FEWEST_ASCENTS = 8
 _SYSTEM_NAME = re.compile("(algorithm|algo|model|method|system|recommender|variant|run|arm|seed)(name)?")
 
@@ -106,7 +106,9 @@ def _read_places(
     else:
         return cells, unused
     owners: dict[str, Cells] = {role: cells[role] for role in ("user", "period") if role in cells}
-    _require_one_system(_as_frame(owners).assign(list="whole"), unused, "list", cells["user"])
+    if (by_row := _as_frame(owners)).duplicated().any():
+        by_row = by_row.assign(list="whole", item=cells["item"].text.to_pandas())
+        _require_one_system(by_row, unused, "list", cells["user"])
     if empty := len(whole[0].numbers) - len(np.unique(rows)):
         notes.append(f"{empty:,} of the {len(whole[0].numbers):,} lists are empty, and are left out.")
     return {role: each.take(rows) for role, each in owners.items()} | places, None
@@ -139,7 +141,9 @@ def _without_padding(lists: pd.DataFrame, known: pd.Index, notes: list[str]) -> 
     finite = scores[np.isfinite(scores)]
     lowest = finite.min(initial=0)
     is_padding = (scores == -np.inf) | lists["item"].isin(pd.Index(PADDING_IDS).difference(known))
-    if (others := finite[finite > lowest]).size and lowest < -MASK_FACTOR * np.abs(others).max(initial=1):
+    others = finite[finite > lowest]
+    is_far = len(others) and lowest < -MASK_FACTOR * np.abs(others).max(initial=1)
+    if is_far and (lowest <= MASK or len(finite) - len(others) > 1):
         is_padding |= scores == lowest
     if is_padding.all():
         raise InputError("Every item of the lists is masked by its score.")

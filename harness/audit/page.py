@@ -14,9 +14,9 @@ MOST_DRAWN = 12
 MEANINGS = {
     "rising": "Items that are chosen far more often lately than before, and were not among the most chosen.",
     "head": "The items that were chosen most, before the latest events.",
-    "tail": "All the other items.",
+    "tail": "Items that are neither rising nor in the head.",
     "new": "Items that were first chosen lately.",
-    "old": "All the other items.",
+    "old": "Items that are not new.",
 }
 
 

@@ -16,8 +16,9 @@ from harness.tasks.ranking.reranker import Candidates, Reranker
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
-STAND_INS, MOST_VALUES = 400, 2**22
-"""Who will come next is not known, so the latest users stand in. Fewer do if there are very many groups."""
+STAND_INS, STAND_INS_AT_ONCE, MOST_VALUES = 400, 2500, 2**22
+"""Who will come next is not known, so the latest users stand in: more where no later step makes up for an
+error, and fewer if there are very many groups."""
 SOLVES = 25
 """The most in one period."""
 REPAID = 0.7
@@ -88,8 +89,9 @@ class Calibrate(Reranker):
         if not self.config.strength or not (is_due or has_new_group):
             return
         self.solved_at, n_groups = view.n_events, len(self.members)
+        most = STAND_INS if view.is_live else STAND_INS_AT_ONCE
         count = min(
-            len(self.recent_users), STAND_INS, 1 + MOST_VALUES // min(n_groups * LIST_LENGTH, view.n_items)
+            len(self.recent_users), most, 1 + MOST_VALUES // min(n_groups * LIST_LENGTH, view.n_items)
         )
         users = self.recent_users[np.arange(count) * len(self.recent_users) // count]
         users = np.where(users == NEWCOMER, view.n_users - 1, users)

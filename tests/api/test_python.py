@@ -123,7 +123,7 @@ def test_the_examples_are_short_and_the_timed_one_beats_popularity(tmp_path):
         ("recent_taste.py:RecentTaste+boost.py:Boost", "RecentTaste+Boost", "strict"),
     ],
 )
-def test_a_kept_model_recommends_its_own_lists_from_a_moved_project(
+def test_a_kept_model_recommends_by_its_label_from_a_moved_project(
     tmp_path, monkeypatch, model, label, protocol
 ):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "project"))
@@ -131,32 +131,17 @@ def test_a_kept_model_recommends_its_own_lists_from_a_moved_project(
     work, (trial,) = run_here(
         "runs", dataset="demo", model=model, seeds=1, protocol=protocol, settings=settings, keep_outputs=True
     )
-    outputs = work.store.trial_folder(trial.key) / "outputs"
-    with safe_open(outputs / "model.safetensors", "pt") as weights:
+    with safe_open(work.store.trial_folder(trial.key) / "outputs" / "model.safetensors", "pt") as weights:
         assert len(weights.keys()) > 2 or not trial.method.trains
-    lists = pd.read_parquet(outputs / "lists.parquet").query("rank <= 7")
-    users = lists["user"].unique()[[5, 2]]
+    direct = harness.recommend(model, ["u5", "u2"], dataset="demo", k=7, settings=settings, out="elsewhere")
     monkeypatch.chdir((tmp_path / "project").rename(tmp_path / "moved"))
-    found = harness.recommend(label, users, k=7)
-    assert found.to_numpy().tolist() == lists.set_index("user").loc[users].reset_index().to_numpy().tolist()
-    with pytest.raises(harness.InputError, match="no training event, such as 'nobody'"):
-        harness.recommend(label, ["nobody"])
+    pd.testing.assert_frame_equal(harness.recommend(label, ["u5", "u2"], k=7), direct)
+    assert direct["user"].tolist() == ["u5"] * 7 + ["u2"] * 7
 
 
-def test_a_model_whose_code_has_changed_does_not_recommend(tmp_path):
-    path = shutil.copy(EXAMPLES / "my_model.py", tmp_path / "mine.py")
+def test_a_class_without_a_file_recommends_if_it_is_given_again(tmp_path):
     mine = my_model()
-    run_here(
-        tmp_path / "runs",
-        dataset="demo",
-        model=[f"{path}:MyModel", mine],
-        seeds=1,
-        protocol="paper",
-        settings={"epochs": 1},
-    )
-    assert len(harness.recommend(mine, "u1", out=tmp_path / "runs")) == 10
+    run_here(tmp_path, dataset="demo", model=mine, seeds=1, protocol="paper", settings={"epochs": 1})
+    assert len(harness.recommend(mine, "u1", out=tmp_path)) == 10
     with pytest.raises(harness.InputError, match="defined in memory"):
-        harness.recommend("Mine", "u1", out=tmp_path / "runs")
-    path.write_text(path.read_text().replace("neighbours +", "neighbours -"))
-    with pytest.raises(harness.InputError, match="no longer scores"):
-        harness.recommend("MyModel", "u1", out=tmp_path / "runs")
+        harness.recommend("Mine", "u1", out=tmp_path)

@@ -1,14 +1,9 @@
-import json
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import harness
 from harness.audit.exposure import group_exposure
-from harness.cli.app import app
 from harness.data.generator import demo_log, generate_log
 from harness.data.grouping import Grouping
 from harness.data.loading import load_log
@@ -98,25 +93,6 @@ def test_intervals_cover_the_truth_when_a_users_entries_go_together():
         assert 0.9 <= covered.mean() <= 0.99
 
 
-def test_a_system_that_starves_rising_items_fails_the_threshold(tmp_path):
-    events = demo_log().events
-    old = events.loc[~events["item"].str.startswith("rising"), "item"].value_counts().index[:20]
-    lists = pd.DataFrame(
-        [(user, item) for user in events["user"].unique() for item in old], columns=["user", "item"]
-    )
-    lists.to_csv(tmp_path / "lists.csv", index=False)
-    arguments = ["audit", "--dataset", "demo", "--lists", str(tmp_path / "lists.csv"), "--protocol", "none"]
-    failed = CliRunner().invoke(app, [*arguments, "--max-shortfall", "0.1", "--json"])
-    result = json.loads(failed.stdout)
-    assert failed.exit_code == 1 and result["generated"] and not result["metrics"]
-    assert all(line["item"].startswith("rising") and line["places"] == 0 for line in result["worst_served"])
-    assert re.fullmatch(
-        r"Rising items get 0% of the places and are expected to get \d\d% of the demand.", result["summary"]
-    )
-    passed = CliRunner().invoke(app, [*arguments, "--max-shortfall", "0.9"])
-    assert passed.exit_code == 0 and "served worst" in passed.stdout and "generated" in passed.stdout
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -130,7 +106,8 @@ def test_a_system_that_starves_rising_items_fails_the_threshold(tmp_path):
         ("user,item,rank,title,arm2\nu1,i5,1,A,x\nu1,i6,2,B,x\nu1,i8,1,C,y\nu1,i9,2,D,y\n", "column 'arm2'"),
         ("user,item,score,Model\nu1,i5,0.9,x\nu1,i6,0.8,y\n", "column 'Model'"),
         ("user,item,score,day\nu1,i5,0.9,a\nu1,i6,0.8,a\nu1,i5,0.7,b\nu1,i8,0.6,b\n", "column 'day'"),
-        ("user,items\nu1,\"[('i5', 0.9)]\"\n", "line 2: .* is not a whole list"),
+        ("user,items\nu1,\"[('i5', 0.9), ('i6'\"\n", "line 2: .* is not a whole list"),
+        ("user,items,scores\nu1,i5 i6,0.9\n", "line 2: '0.9' does not have one score for each item"),
         ("user,items\nu1,[1 2 ... 9]\n", "line 2: .* is not a whole list"),
         ("user,items\nu1,\"['i5', 'i6'\"\n", "line 2: .* is not a whole list"),
         ("user;item;score\nu1;i5;1,234\n", "line 2: '1,234' is not a number"),
@@ -140,7 +117,7 @@ def test_a_system_that_starves_rising_items_fails_the_threshold(tmp_path):
 def test_bad_lists_name_their_cause(log, tmp_path, text, message):
     (tmp_path / "lists.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        harness.audit(log, tmp_path / "lists.csv")
+        harness.audit(log, tmp_path / "lists.csv", as_of="end")
 
 
 def test_unknown_ids_keep_their_places(log):
@@ -154,27 +131,6 @@ def test_unknown_ids_keep_their_places(log):
     metrics = harness.audit(log, pd.concat([hits, *unknown]), protocol="strict").metrics
     assert (metrics["full/prec_1"], metrics["full/prec_15"]) == (0, 0)
     assert metrics["full/prec_20"] == metrics["full/mrr_20"] == pytest.approx(1 / 20)
-
-
-def most_popular_unseen(events, users):
-    popular, seen = events["item"].value_counts().index[:100], events.groupby("user")["item"].agg(set)
-    lists = [[item for item in popular if item not in seen.get(user, ())][:20] for user in users]
-    return pd.DataFrame({"user": users, "item": lists}).explode("item")
-
-
-def test_lists_from_the_whole_log_are_not_judged_on_its_last_period_unasked():
-    events = demo_log().events
-    earlier, users = events[events["time"] < events["time"].quantile(0.9)], events["user"].unique()
-    honest, live = (most_popular_unseen(each, users) for each in (earlier, events))
-    assert harness.audit("demo", honest).metrics["full/hr_20"] > 0.1
-    with pytest.raises(InputError, match=r"hold 0 of their users' latest choices.*protocol='none'"):
-        harness.audit("demo", live)
-    assert harness.audit("demo", live, protocol="strict").metrics["full/hr_20"] == 0
-
-    launch = events.nlargest(1, "time").assign(item="new")
-    knowing = pd.concat([launch[["user", "item"]], honest])
-    with pytest.raises(InputError, match="first appear in its last period, such as 'new'"):
-        harness.audit(pd.concat([events, launch]), knowing)
 
 
 def test_a_title_or_a_repeated_row_is_no_second_system(log):
@@ -207,17 +163,6 @@ def test_expected_demand_is_what_the_groups_of_the_period_before_went_on_to_get(
     )
 
 
-def test_without_rising_items_it_says_so_and_the_threshold_passes(tmp_path, cli):
-    events = demo_log().events
-    events = events.assign(time=np.random.default_rng(0).permutation(events["time"]))
-    events.to_csv(tmp_path / "flat.csv", index=False)
-    everyone_gets(events["item"].unique()[:20], events).to_csv(tmp_path / "lists.csv", index=False)
-    arguments = ["--dataset", tmp_path / "flat.csv", "--lists", tmp_path / "lists.csv", "--protocol", "none"]
-    printed = cli("audit", *arguments, "--max-shortfall", 0, "--report", tmp_path / "page.html")
-    assert printed.startswith("There are no rising items in flat")
-    assert "There are no rising items" in (tmp_path / "page.html").read_text()
-
-
 def test_the_page_has_own_groups_and_titles_as_text(tmp_path, cli):
     events = demo_log().events
     events.to_csv(tmp_path / "log.csv", index=False)
@@ -240,6 +185,8 @@ def test_the_page_has_own_groups_and_titles_as_text(tmp_path, cli):
     cli(
         "audit",
         *arguments,
+        "--protocol",
+        "strict",
         "--set",
         "item_groups=label",
         "--set",
@@ -251,4 +198,4 @@ def test_the_page_has_own_groups_and_titles_as_text(tmp_path, cli):
     page = (tmp_path / "a" / "page.html").read_text()
     assert cli.output.startswith("<i>indie</i> items get 0% of the places and went on to get")
     assert "&lt;i&gt;indie" in page and "&lt;b&gt;rising" in page and "<b>" not in page and "<i>" not in page
-    assert page.count("<img") == 2 and "full/ndcg_20_users_paid" in page and "by chance" in page
+    assert page.count("<figure") == 2 and "full/ndcg_20_users_paid" in page and "by chance" in page

@@ -90,7 +90,7 @@ def test_filing_loses_nothing_and_gives_no_metric_that_the_lists_cannot(log, tmp
     harness.export_split(log, "split", protocol="paper")
     with pytest.raises(InputError, match="not an empty folder"):
         harness.export_split(log, "split")
-    lists = trained_elsewhere(tmp_path / "split").query("score > -20")
+    lists = trained_elsewhere(tmp_path / "split").query("score > -20").sample(frac=1, random_state=0)
     for _ in range(2):
         harness.audit(log, lists, name="short", protocol="paper")
     row = harness.leaderboard(model="short", metric=["full/ndcg_20"]).iloc[0]

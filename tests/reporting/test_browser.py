@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import harness
 from harness.reporting.report import write_report
 
 
@@ -112,3 +113,22 @@ def test_a_copy_of_the_page_alone_has_its_pdfs_and_works_in_a_sandbox(report, vi
     frame.locator("nav a").last.click()
     assert 0 <= frame.locator("#failures").evaluate("part => part.getBoundingClientRect().top") < 600
     assert f"figures/{original.name}" in frame.locator("figcaption").first.inner_text()
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_audits_page_leads_with_its_verdict_and_can_be_read(tmp_path, visit, width):
+    lists = harness.recommend("popularity", dataset="demo", k=20, out=tmp_path)
+    harness.audit("demo", lists, as_of="end", max_gap=0.05, system="Home page", report=tmp_path / "a.html")
+    page = visit((tmp_path / "a.html").as_uri(), tmp_path.as_uri())
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.inner_text("h1") == "Audit of Home page" and "fail the gate" in page.inner_text(".verdict")
+    verdict = page.locator(".verdict").bounding_box()
+    assert (
+        verdict["y"] + verdict["height"] < 800
+        and page.evaluate("document.documentElement.scrollWidth") <= width
+    )
+    texts = page.locator("figure text, figure span:not(:empty), figure strong").all()
+    assert len(texts) > 10 and min(each.bounding_box()["height"] for each in texts) >= 12
+    page.evaluate("document.querySelectorAll('.scroll').forEach(each => each.scrollLeft = 999)")
+    assert min(each.bounding_box()["x"] for each in page.locator("tbody th").all()) >= 0
+    assert not visit.errors and not visit.outside

@@ -1,12 +1,13 @@
-description: Who is accurate, and who gives rising items their due. Rolling test periods, on any --dataset.
-protocol: strict
+description: Who is accurate, and who gives rising items their due. Later events are met step by step, on any --dataset.
+protocol: live
 seeds: 5
 fairness_level: 0.2
-datasets: [ml-100k]
+datasets: [ml-100k, movietweetings, online-retail, uci-messages, wikipedia]
 models:
   - random
   - popularity
   - recent-popularity
+  - recency
   - itemknn
   - ease
   - ease+quota
@@ -23,3 +24,4 @@ models:
   - gcn
   - {model: gcn+fair, vary: {fair_weight: [0.25, 1, 4]}}
   - fairdge
+  - tgn

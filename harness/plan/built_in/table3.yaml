@@ -6,6 +6,7 @@ models:
   - fairdge
   - fairdge-paper
   - fairdge-lightgcn
+  - {model: fairdge, name: fairdge-tgn, set: {backbone: tgn}}
   - gcn
   - gcn+fair
   - {model: gcn+fair, set: {fair_weight: 0.25}} # As much as in `fairdge`.
