@@ -22,7 +22,7 @@ SLOW = """
     api checks cli export plugins rerankers/test_rerankers.py results/test_store.py test_devices.py
     reporting/test_browser.py reporting/test_figures.py reporting/test_mlflow_ui.py
     reporting/test_own_metrics.py run/test_cluster.py run/test_faults.py run/test_hanging.py
-    run/test_launcher.py run/test_periods.py run/test_search.py run/test_tune.py
+    run/test_launcher.py run/test_periods.py run/test_search.py run/test_tune.py serving
 """.split()  # noqa: SIM905
 
 

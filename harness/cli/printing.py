@@ -30,5 +30,6 @@ def print_frame(frame: pd.DataFrame, title: str | None = None) -> None:
 
 def _text(value: Any) -> str:
     if isinstance(value, float):
-        return "-" if value != value else f"{value:.4g}"
+        digits = ".0f" if abs(value) >= 1000 else ".4g"
+        return "-" if value != value else format(value, digits)
     return printable(str(value))

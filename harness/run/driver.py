@@ -92,7 +92,7 @@ class Driver:
 
 
 def _are_weights_needed(fit: Fit) -> bool:
-    """A later re-ranker needs every period's trained model, and `harness.recommend` the last."""
+    """A later re-ranker needs every period's trained model, and a trial's outputs the last."""
     trial = fit.trials[0]
     if trial.stage == "search":
         return trial.method.trains and any(each.method.reranker for each in fit.trials)

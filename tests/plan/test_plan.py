@@ -34,7 +34,7 @@ def timeless(tmp_path):
     ("suite", "rows"),
     {
         "demo": 12,
-        "table3": 29,
+        "table3": 30,
         "table4": 14,
         "table5": 8,
         "table6": 6,
