@@ -64,7 +64,7 @@ def test_gzip_json_lines_and_parquet_give_the_same_text(read):
     frame = pd.DataFrame(ROWS, columns=["user_id", "item_id", "time"]).astype({"time": int})
     json_lines = frame.to_json(orient="records", lines=True)
     for content, name in [
-        (gzip.compress(CLEAN.encode()), "T.CSV.GZ"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "T.CSV.GZ"),
         (json_lines, "t.jsonl"),
         ("\ufeff" + json_lines.replace("\n", "\r\n\r\n"), "t.txt"),
         (frame.to_parquet(), "t [1]*.parquet"),
@@ -119,7 +119,7 @@ def test_data_above_a_header_is_not_skipped_as_a_title(read):
         (CLEAN.encode("cp1252"), "t.csv", "--encoding"),
         (CLEAN.encode("utf-16"), "t.csv", "--encoding"),
         ("user,item\n".encode("utf-16-le"), "t.csv", "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "t.csv.gz", "Cannot read"),
         (CLEAN, "t.parquet", "as Parquet"),
         (CLEAN, "t.xlsx", "as a workbook"),
         (CLEAN, "t.pkl", "save it as CSV"),
