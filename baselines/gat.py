@@ -1,13 +1,12 @@
 """GAT: Veličković, Cucurull, Casanova, Romero, Liò and Bengio, Graph Attention Networks, ICLR 2018."""
 
 from functools import cached_property
-from typing import Self
 
 from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import elu
 
-from harness.layers.attention import GraphAttention, Neighbourhoods
+from harness.layers.attention import GraphAttention, Neighbourhoods, heads_divide_width
 from harness.layers.dropout import dropout
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
@@ -23,11 +22,7 @@ class GATConfig(TwoRateConfig):
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """Between the two layers."""
 
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"width={self.width} must be a multiple of heads={self.heads}")
-        return self
+    _check_heads = model_validator(mode="after")(heads_divide_width)
 
 
 class GAT(TwoRateEncoder):

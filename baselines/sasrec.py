@@ -1,7 +1,6 @@
 """SASRec: Kang and McAuley, Self-Attentive Sequential Recommendation, ICDM 2018, with a sampled softmax."""
 
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import torch
@@ -9,6 +8,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from harness.layers.attention import heads_divide_width
 from harness.layers.decoder import pair_products
 from harness.layers.dense import Dense
 from harness.layers.dropout import dropout
@@ -25,7 +25,7 @@ from harness.model import (
     mean_losses,
     take_step,
 )
-from harness.tasks.ranking.histories import later_in_row
+from harness.tasks.ranking.histories import earlier_in_row, later_in_row
 from harness.tasks.ranking.training_data import TrainingData
 
 USERS_PER_PASS = 1024
@@ -51,11 +51,7 @@ class SASRecConfig(TrainingConfig):
     batch_users: int = Field(default=128, ge=1)
     """About how many users' sequences make one step."""
 
-    @model_validator(mode="after")
-    def _check_heads(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"heads={self.heads} must divide width={self.width}")
-        return self
+    _check_heads = model_validator(mode="after")(heads_divide_width)
 
 
 class Block(nn.Module):
@@ -191,7 +187,7 @@ class SequenceScorer(Scorer):
         rows, items = rows[items < len(model.items)], items[items < len(model.items)]
         vectors = model.items.new_zeros(len(users), model.config.width)
         if len(rows):
-            places = (rows, items, np.arange(len(rows)) - np.searchsorted(rows, rows), later_in_row(rows))
+            places = (rows, items, earlier_in_row(rows), later_in_row(rows))
             owners, read, earlier, later = (torch.from_numpy(each).to(vectors.device) for each in places)
             vectors[owners[later == 0]] = model.read(read, earlier, later)[later == 0]
         return vectors

@@ -1,7 +1,6 @@
 """TGN: Rossi, Chamberlain, Frasca, Eynard, Monti and Bronstein, Temporal Graph Networks, 2020."""
 
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from harness.baselines.tgn_networks import Memory, TemporalNetwork
+from harness.layers.attention import heads_divide_width
 from harness.model import (
     Events,
     LinkLosses,
@@ -50,11 +50,7 @@ class TGNConfig(TrainingConfig):
     batch_events: int = Field(default=200, ge=1)
     """So many events are scored together, and only then reach the memory."""
 
-    @model_validator(mode="after")
-    def _check_heads(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"heads={self.heads} must divide width={self.width}")
-        return self
+    _check_heads = model_validator(mode="after")(heads_divide_width)
 
 
 class TGN(Model):

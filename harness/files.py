@@ -12,9 +12,14 @@ from harness.errors import InputError
 def require_writable(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Name a file to write.")
-    nearest = next(folder for folder in path.resolve().parents if os.path.exists(folder))
+    require_writable_folder(path.resolve().parent, str(path))
+
+
+def require_writable_folder(folder: Path, what: str) -> None:
+    """A folder that is not there yet can be made in the nearest one that is."""
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise InputError(f"Cannot write {path}: {nearest} is not a writable folder.")
+        raise InputError(f"Cannot write {what}: {nearest} is not a writable folder.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -215,6 +216,11 @@ def adam(parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> 
 
 def mean_losses(steps: Sequence[Losses]) -> Losses:
     return {name: sum(step[name] for step in steps) / len(steps) for name in steps[0]}
+
+
+def own_random_numbers(device: torch.device) -> AbstractContextManager[None]:
+    """What is drawn inside leaves the stream outside as it was."""
+    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
 
 
 def take_step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

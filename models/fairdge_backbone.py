@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from harness.model import Encoder, Part, RankingView, Settings
+from harness.model import Encoder, Part, RankingView, Settings, own_random_numbers
 
 SHARED_SETTINGS = ("width", "init_scale", "dropout", "layers")
 """What a backbone takes from FairDGE's settings, unless it is given its own."""
@@ -29,10 +29,10 @@ def require_driven(part: Part, config: Settings, view: RankingView) -> None:
         return
     twins = []
     for _ in range(2):
-        with _own_random_numbers(view):
+        with own_random_numbers(view.device):
             twins.append(_built(part, config, copy.copy(view)))
     trained, driven = twins
-    with _own_random_numbers(view):
+    with own_random_numbers(view.device):
         trained.train_epoch()
         before = {name: each.clone() for name, each in driven.named_buffers()}
         driven.encode()
@@ -53,10 +53,6 @@ def require_driven(part: Part, config: Settings, view: RankingView) -> None:
             f"the backbone {kind.__name__} has a state that only its own training moves, and FairDGE does "
             "not call that. Move the state in epoch_edges(), which is called once an epoch"
         )
-
-
-def _own_random_numbers(view: RankingView) -> Any:
-    return torch.random.fork_rng(devices=[view.device] if view.device.type == "cuda" else [])
 
 
 def _built(part: Part, config: Settings, view: RankingView) -> Any:

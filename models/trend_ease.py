@@ -13,7 +13,7 @@ from harness.layers.ridge import RidgeConfig, largest_weights, ridge_memory, rid
 from harness.model import Events, Model, RankingView, Scorer
 from harness.models.trend_ease_network import Network, train_network
 from harness.models.trend_ease_signals import SHORTLIST, Signals
-from harness.tasks.ranking.histories import weighted_matrix
+from harness.tasks.ranking.histories import pair_matrix, weighted_matrix
 from harness.tasks.ranking.scorer import Shortlist
 from harness.tasks.ranking.training_data import SCORES_PER_BLOCK, TrainingData
 
@@ -89,8 +89,7 @@ class TrendEASE(Model):
     def _taste(self, count: int) -> csr_array:
         """EASE on the first `count` events."""
         shape = (self.view.n_users, self.view.n_items)
-        history = weighted_matrix(self.users[:count], self.items[:count], np.ones(count), shape)
-        history.data[:] = 1
+        history = pair_matrix(self.users[:count], self.items[:count], shape)
         return largest_weights(ridge_weights(self.config, history), self.config.neighbours)
 
     def _signals(self, taste: csr_array, count: int) -> Signals:

@@ -8,7 +8,13 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from harness.kernels.top import top_k
-from harness.tasks.ranking.histories import Histories, later_in_row, weighted_matrix, with_room
+from harness.tasks.ranking.histories import (
+    Histories,
+    earlier_in_row,
+    later_in_row,
+    weighted_matrix,
+    with_room,
+)
 
 SHORTLIST = 200
 LONGEST_HISTORY = 500
@@ -148,7 +154,7 @@ class Signals:
         """
         distinct = np.unique(users)
         rows, items, positions = self.chosen.of(distinct)
-        earlier, is_first_time = np.arange(len(rows)) - np.searchsorted(rows, rows), np.ones(len(rows), bool)
+        earlier, is_first_time = earlier_in_row(rows), np.ones(len(rows), bool)
         if self.keeps_repeats:
             is_first_time[:] = False
             is_first_time[np.unique(rows * self.n_items + items, return_index=True)[1]] = True

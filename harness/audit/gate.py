@@ -29,8 +29,9 @@ class Gate:
         """Fill in `passed`, `failures`, `verdict` and `next_step`."""
         is_set = (self.max_shortfall, self.max_gap) != (None, None)
         gate = self if is_set else Gate(TOLERANCE, against=self.against)
-        doubts = [*result.problems, *gate._unchecked(result)]
-        breaches = [] if gate._unchecked(result) else gate._breaches(result)
+        unchecked = gate._unchecked(result)
+        doubts = [*result.problems, *unchecked]
+        breaches = [] if unchecked else gate._breaches(result)
         if is_set:
             result.failures = [*doubts, *breaches]
             result.passed = not result.failures

@@ -8,6 +8,7 @@ import pandas as pd
 from harness.audit.placing import place
 from harness.errors import InputError
 from harness.tasks.ranking.heldout import Period
+from harness.tasks.ranking.histories import earlier_in_row
 
 ENOUGH_HITS = 20
 """Where chance alone gives so many hits, a quarter as many has a probability under 1 in 10,000."""
@@ -25,8 +26,11 @@ class Hits(NamedTuple):
 
 
 def leak_sign(entries: pd.DataFrame, period: Period) -> str | None:
+    return _sign(*_hits(entries, period))
+
+
+def _sign(anywhere: Hits, at_top: Hits) -> str | None:
     """A system that has seen a user's choices either leaves them out, or puts them first."""
-    anywhere, at_top = _hits(entries, period)
     if anywhere.by_chance >= ENOUGH_HITS and anywhere.found <= anywhere.by_chance / 4:
         return (
             f"they hold {anywhere.found:,} of their users' next choices, where chance gives "
@@ -42,11 +46,13 @@ def leak_sign(entries: pd.DataFrame, period: Period) -> str | None:
 
 def refuse_leaks(by_period: dict[int, tuple[pd.DataFrame, Period]], later_items: np.ndarray) -> None:
     """For a leaderboard row. An item of `later_items` must not be listed before it has a training event."""
-    *_, last = at_top = [_hits(*each)[1] for each in by_period.values()]
+    hits_by_period = {number: _hits(*each) for number, each in by_period.items()}
+    *_, (_, last) = hits_by_period.values()
     # Generous to the last period, whose few hits may be bad luck.
     usual_lift = max(1.0, (last.found + 2 * last.found**0.5 + 3) / max(last.by_chance, 1e-9))
-    for (number, (entries, period)), hits in zip(by_period.items(), at_top, strict=True):
-        sign, items = leak_sign(entries, period), pd.Index(entries["item"].unique().astype(str))
+    for number, (entries, period) in by_period.items():
+        anywhere, hits = hits_by_period[number]
+        sign, items = _sign(anywhere, hits), pd.Index(entries["item"].unique().astype(str))
         if len(later := items.intersection(later_items).difference(period.training.item_ids)):
             sign = sign or f"they hold items that first appear after its training, such as {later[0]!r}"
         if hits.found >= max(ENOUGH_HITS, MOST_DECLINE * usual_lift * hits.by_chance):
@@ -76,7 +82,7 @@ def _hits(entries: pd.DataFrame, period: Period) -> tuple[Hits, Hits]:
     users, items = users[~is_had], items[~is_had]
     chances = (targets.sum(axis=0) / (len(lists) - history.sum(axis=0)).clip(min=1))[items]
     is_hit = targets[users, items]
-    is_top = np.arange(len(users)) - np.searchsorted(users, users) < np.diff(targets.indptr)[users]
+    is_top = earlier_in_row(users) < np.diff(targets.indptr)[users]
     return (
         Hits(len(users), int(is_hit.sum()), float(chances.sum())),
         Hits(int(is_top.sum()), int(is_hit[is_top].sum()), float(chances[is_top].sum())),

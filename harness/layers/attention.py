@@ -13,6 +13,13 @@ from harness.tasks.graph import Graph
 SLOPE = 0.2
 
 
+def heads_divide_width(config: Any) -> Any:
+    """A validator for the settings of any attention whose heads share the width."""
+    if config.width % config.heads:
+        raise ValueError(f"width={config.width} must be a multiple of heads={config.heads}")
+    return config
+
+
 class Neighbourhoods:
     """A graph's edges and self-loops in the order of their targets, indexed from both ends."""
 

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from harness.errors import ImpossiblePairing
 from harness.kernels.top import top_k
 from harness.tasks.ranking.events import Events
-from harness.tasks.ranking.histories import weighted_matrix
+from harness.tasks.ranking.histories import pair_matrix
 from harness.tasks.ranking.scorer import Scorer
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
@@ -50,7 +50,7 @@ def with_new_items(scores: Tensor, view: RankingView) -> Tensor:
 def history_matrix(view: RankingView) -> csr_array:
     """Users by items, with a one for each training edge."""
     users, items = view.edges.users.numpy(force=True), view.edges.items.numpy(force=True)
-    return weighted_matrix(users, items, np.ones(len(users)), (view.n_users, view.n_items))
+    return pair_matrix(users, items, (view.n_users, view.n_items))
 
 
 def products(left: csr_array, right: csr_array) -> Iterator[tuple[slice, Tensor]]:

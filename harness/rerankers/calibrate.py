@@ -1,6 +1,5 @@
 """Calibration: offsets on the scores, so that each item group's weighted exposure meets its demand."""
 
-from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +11,7 @@ from harness.rerankers.calibrate_offsets import Offsets, Pool, solve_offsets
 from harness.settings import Settings
 from harness.tasks.ranking.events import Events
 from harness.tasks.ranking.heldout import LIST_LENGTH
-from harness.tasks.ranking.reranker import Candidates, Reranker
+from harness.tasks.ranking.reranker import Candidates, CandidatesOf, Reranker
 from harness.tasks.ranking.training_data import TrainingData
 from harness.tasks.ranking.view import RankingView
 
@@ -82,7 +81,7 @@ class Calibrate(Reranker):
         self.recent_users = _latest(self.recent_users, visitors, STAND_INS)
         self.recent_items = _latest(self.recent_items, items, view.period_events // 4)
 
-    def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:
+    def fit(self, candidates_of: CandidatesOf) -> None:
         view = self.view
         is_due = (view.n_events - self.solved_at) * SOLVES >= view.period_events
         has_new_group = self.offsets is not None and len(self.own) < len(self.members)

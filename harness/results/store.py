@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import shutil
 import uuid
@@ -18,6 +17,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from harness.errors import InputError
+from harness.files import require_writable_folder
 from harness.plugins.hashing import digest
 from harness.results.manifests import SearchRecord, SuiteRecord
 from harness.results.migrations import migrated
@@ -49,9 +49,7 @@ class Store:
             raise InputError(f"Cannot write results to {self.folder}: {error.strerror}.") from None
 
     def require_writable(self) -> None:
-        nearest = next(path for path in (self.folder, *self.folder.parents) if os.path.exists(path))
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise InputError(f"Cannot write results to {self.folder}: {nearest} is not a writable folder.")
+        require_writable_folder(self.folder, f"results to {self.folder}")
 
     def require_results(self) -> None:
         if not any(self.folder.glob("results/*")):

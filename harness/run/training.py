@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from harness.errors import Diverged
-from harness.model import Encoder, EncoderConfig, Losses, Model
+from harness.model import Encoder, EncoderConfig, Losses, Model, own_random_numbers
 from harness.plan.pruning import Pruning
 from harness.run.rebuilding import observing_scorer
 from harness.tasks.base import Evaluator, Prepared, split_scope
@@ -68,7 +68,7 @@ class History:
 def evaluating(model: Model, device: torch.device) -> Iterator[Any]:
     """The model's scorer. Random numbers drawn here leave training's stream as it was."""
     model.eval()
-    with torch.no_grad(), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    with torch.no_grad(), own_random_numbers(device):
         yield observing_scorer(model)
 
 

@@ -1,7 +1,7 @@
 """From users' candidates to a table of their lists, and from that to a file."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import torch
-from torch import Tensor
 
 from harness.data.readers.folders import PARQUET, format_suffix
 from harness.errors import InputError
@@ -18,11 +17,9 @@ from harness.files import require_writable, writing
 from harness.messages import step_progress
 from harness.tasks.ranking.heldout import PADDING
 from harness.tasks.ranking.ranker import finished_lists
-from harness.tasks.ranking.reranker import Candidates, Reranker
+from harness.tasks.ranking.reranker import CandidatesOf, Reranker
 from harness.tasks.ranking.training_data import TrainingData
 
-CandidatesOf = Callable[[Tensor], Iterator[Candidates]]
-"""In blocks, which may take the users in another order."""
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 

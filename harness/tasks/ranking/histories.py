@@ -40,9 +40,7 @@ class Histories:
     def matrix(self, users: np.ndarray, n_items: int) -> csr_array:
         """These users by the first `n_items` items, with a one for each pair."""
         rows, items, _ = self.of(users)
-        matrix = weighted_matrix(rows, items, np.ones(len(rows)), (len(users), n_items))
-        matrix.data[:] = 1
-        return matrix
+        return pair_matrix(rows, items, (len(users), n_items))
 
     def add(self, users: np.ndarray, items: np.ndarray) -> None:
         self._make_room_for(users)
@@ -87,6 +85,11 @@ def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return shifts + np.arange(len(shifts))
 
 
+def earlier_in_row(rows: np.ndarray) -> np.ndarray:
+    """For each of these sorted rows, how many entries of it come before."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows)
+
+
 def later_in_row(rows: np.ndarray) -> np.ndarray:
     """For each of these sorted rows, how many more entries of it follow."""
     return np.searchsorted(rows, rows, side="right") - 1 - np.arange(len(rows))
@@ -100,3 +103,10 @@ def weighted_matrix(
     # With 32-bit indices, SciPy's products move half the memory.
     places = rows[is_kept].astype(np.int32), items[is_kept].astype(np.int32)
     return csr_array((weights[is_kept].astype(np.float32), places), shape=shape)
+
+
+def pair_matrix(rows: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """A one for each pair, however often it occurs."""
+    matrix = weighted_matrix(rows, items, np.ones(len(rows)), shape)
+    matrix.data[:] = 1
+    return matrix

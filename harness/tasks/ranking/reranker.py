@@ -116,6 +116,10 @@ class Candidates:
         return self.items.stride(0) == 0
 
 
+CandidatesOf = Callable[[Tensor], Iterator[Candidates]]
+"""Some users' candidates in blocks, which may take the users in another order."""
+
+
 class Reranker(ABC):
     """Built once a period, from its settings and from all that was known before that period."""
 
@@ -136,7 +140,7 @@ class Reranker(ABC):
         """Raise `ImpossiblePairing` if it cannot run on this training data."""
         return None
 
-    def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:  # noqa: B027
+    def fit(self, candidates_of: CandidatesOf) -> None:  # noqa: B027
         """Called before any `rerank`, and after each `observe`. It can see any users' candidates."""
 
     def observe(self, events: Events, view: RankingView) -> None:
@@ -164,7 +168,7 @@ class ForSomeUsers(Reranker):
         super().__init__(config, inner.view)
         self.inner = inner
 
-    def fit(self, candidates_of: Callable[[Tensor], Iterator[Candidates]]) -> None:
+    def fit(self, candidates_of: CandidatesOf) -> None:
         self.inner.fit(candidates_of)
 
     def observe(self, events: Events, view: RankingView) -> None:
