@@ -8,6 +8,7 @@ from .data.labellers import History as History
 from .data.labellers import Labeller as Labeller
 from .errors import InputError as InputError
 from .export.bundle.bundle import bundle as bundle
+from .housekeeping.inventory import list_trials as list_trials
 from .model import Model as Model
 from .plan.catalogue import list_datasets as list_datasets
 from .plan.catalogue import list_metrics as list_metrics
@@ -17,8 +18,10 @@ from .plan.catalogue import list_settings as list_settings
 from .plan.catalogue import list_suites as list_suites
 from .reporting.leaderboard import compare as compare
 from .reporting.leaderboard import leaderboard as leaderboard
+from .reporting.per_user import per_user as per_user
 from .reporting.report import write_report as write_report
 from .run.by_hand import load_split as load_split
+from .serving.embeddings import embeddings as embeddings
 from .serving.recommend import recommend as recommend
 from .serving.rerank import rerank as rerank
 from .settings import Settings as Settings

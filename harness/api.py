@@ -14,7 +14,6 @@ from harness.reporting.boards import Board, make_boards
 from harness.reporting.leaderboard import rows_frame
 from harness.reporting.on_request import most_telling, scoped_metric, with_metrics
 from harness.results.rows import read_rows
-from harness.results.store import Store
 from harness.run.runner import preview, run_plan
 from harness.run.scheduler import Scheduler
 from harness.run.search import Search
@@ -89,7 +88,7 @@ def checked_plan(options: Options) -> Plan:
 
 def execute(plan: Plan) -> Scheduler:
     """Run what is missing, with MLflow following."""
-    store = Store(plan.options.out)
+    store = plan.store
     with explaining_full_disk(store.folder), keep_in_sync(store, plan.options.name) as curves:
         return run_plan(plan, curves.report)
 

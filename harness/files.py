@@ -1,5 +1,6 @@
-"""Write a file that the user named, so that it is either whole or not there."""
+"""Files that are either whole or not there, folders that are in use, and the room that they take."""
 
+import fcntl
 import os
 import uuid
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.errors import InputError
+
+HELD = "held"
 
 
 def require_writable(path: Path) -> None:
@@ -39,3 +42,33 @@ def writing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Mark a folder as in use. The system lifts the mark if the process is killed."""
+    with (folder / HELD).open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def is_held(folder: Path) -> bool:
+    """It writes nothing, unlike a try at a `FileLock`."""
+    try:
+        with (folder / HELD).open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    return False
+
+
+def size_of(path: str | Path) -> int:
+    """Bytes of a file or a folder. What is removed meanwhile counts as nothing."""
+    try:
+        if not os.path.isdir(path) or os.path.islink(path):
+            return os.lstat(path).st_size
+        return sum(size_of(os.path.join(path, name)) for name in os.listdir(path))
+    except OSError:
+        return 0

@@ -12,7 +12,7 @@ from harness.plugins.hashing import PACKAGE
 LAYERS = [
     ("__init__", "__main__", "cli"),
     ("serving",),
-    ("api", "checks", "audit"),
+    ("api", "checks", "audit", "housekeeping"),
     ("run",),
     ("export",),
     ("reporting",),
@@ -56,7 +56,7 @@ def test_imports_point_down():
 
 
 def test_reading_results_needs_neither_torch_nor_ray_nor_mlflow():
-    folders = ("results/", "reporting/", "audit/")
+    folders = ("results/", "reporting/", "audit/", "housekeeping/")
     modules = [f"harness.{file[:-3].replace('/', '.')}" for file in TREES if file.startswith(folders)]
     modules += [
         f"harness.tasks.{task}.{part}" for task in ("ranking", "rating") for part in ("task", "layout")

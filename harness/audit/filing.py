@@ -14,6 +14,7 @@ from harness.data.spec import ReadSettings
 from harness.errors import InputError
 from harness.export.tracking.sync import sync
 from harness.plugins.hashing import digest, harness_files, harness_hash
+from harness.results.commands import CommandRecord, claiming
 from harness.results.manifests import SuiteRecord
 from harness.results.record import Record, Result, answer_name
 from harness.results.scores import add_test
@@ -85,9 +86,10 @@ def file_lists(
     store = Store(out)
     store.create()
     _require_free(store, result)
-    store.save_data(prepared.content, prepared.arrays())
-    store.save(result)
-    store.add_to_suite(SuiteRecord(name=SUITE, keys=[record.key]))
+    with claiming(store, CommandRecord(name=SUITE, keys=[record.key], data=[prepared.content])):
+        store.save_data(prepared.content, prepared.arrays())
+        store.save(result)
+        store.add_to_suite(SuiteRecord(name=SUITE, keys=[record.key]))
     sync(store)
     return [f"Filed as {name}, seed {seed}, in {store.folder}.", *notes]
 
@@ -133,5 +135,5 @@ def _require_free(store: Store, result: Result) -> None:
     if store.find(record.key) and array_hash(store.answers(record.key)) != array_hash(result.answers):
         raise InputError(
             f"Other lists are filed as {record.model}, seed {record.seed}. Pass --seed for "
-            f"another run of it, choose another --name, or delete {store.trial_folder(record.key)}."
+            f"another run of it, choose another --name, or remove the row with `harness rm`."
         )

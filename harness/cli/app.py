@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from harness.cli import audit, data, reporting, run, serving, tools
+from harness.cli import audit, data, housekeeping, reporting, run, serving, tools
 from harness.cli.options import Group, add_command
 from harness.errors import InputError, explaining_full_disk
 
@@ -23,6 +23,9 @@ add_command(app, run.run, "run --dataset demo --model gcn --model popularity")
 add_command(app, run.search, "search --dataset demo --model gcn+fair --trials 20")
 add_command(app, reporting.leaderboard, "leaderboard --against popularity")
 add_command(app, reporting.report, "report --dataset demo --width 3.3in")
+add_command(app, housekeeping.status, "status --out runs")
+add_command(app, housekeeping.rm, "rm 'gcn[lr=0.1]' --dataset demo")
+add_command(app, housekeeping.clean, "clean --dry-run")
 add_command(app, tools.bundle, "bundle --to bundle.zip")
 add_command(app, tools.ui, "ui --port 5001")
 add_command(app, tools.sync, "sync --out runs")

@@ -1,5 +1,6 @@
 """`harness leaderboard` and `harness report`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -7,13 +8,20 @@ from typer import Option
 
 from harness.cli.options import DEFAULT_OUT, Out
 from harness.errors import InputError
+from harness.processes import paused_collector
 
 FILTERS = "Filters (each repeatable)"
 
 Datasets = Annotated[list[str] | None, Option(help="Only this data set.", rich_help_panel=FILTERS)]
-Protocols = Annotated[list[str] | None, Option(help="Only paper, strict or rating.", rich_help_panel=FILTERS)]
+Protocols = Annotated[
+    list[str] | None, Option(help="Only paper, strict, live or rating.", rich_help_panel=FILTERS)
+]
 Models = Annotated[list[str] | None, Option(help="Only this model.", rich_help_panel=FILTERS)]
 Suites = Annotated[list[str] | None, Option(help="Only this suite's rows.", rich_help_panel=FILTERS)]
+Rows = Annotated[
+    list[str] | None,
+    Option(metavar="LABEL", help="Exactly this row. Rows keep the order given.", rich_help_panel=FILTERS),
+]
 
 
 class Format(StrEnum):
@@ -30,7 +38,7 @@ def leaderboard(
     sort: Annotated[str | None, Option(help="A metric, best first, or 'model'.")] = None,
     metric: Annotated[
         list[str] | None,
-        Option(metavar="NAME|FILE.py:Class", help="Show this metric, such as mrr_20. Repeatable."),
+        Option(metavar="NAME|FILE.py:Class", help="Show this metric, such as mrr_20 or seconds. Repeatable."),
     ] = None,
     across_datasets: Annotated[
         bool, Option("--across-datasets", help="One table for each protocol, of models by data sets.")
@@ -38,6 +46,9 @@ def leaderboard(
     width: Annotated[
         str | None, Option(metavar="LENGTH", help="Fit LaTeX tables to this width, such as 3.3in or 240pt.")
     ] = None,
+    caption: Annotated[str | None, Option(help="The table's caption, as plain text.")] = None,
+    label: Annotated[str | None, Option(help="Its LaTeX label, such as tab:main.")] = None,
+    digits: Annotated[int | None, Option(min=0, max=10, help="Its decimals; by default 4.")] = None,
     by_period: Annotated[
         bool, Option("--by-period", help="Also show each test period's own values.")
     ] = False,
@@ -57,29 +68,32 @@ def leaderboard(
     protocol: Protocols = None,
     model: Models = None,
     suite: Suites = None,
+    row: Rows = None,
 ) -> None:
     """Rank the stored results, in one table for each data set and protocol."""
-    from harness.reporting import views
-    from harness.reporting.leaderboard import read_boards, require_one_view
-    from harness.reporting.lengths import inches
-    from harness.results.store import Store
+    with paused_collector():
+        from harness.reporting import views
+        from harness.reporting.leaderboard import read_boards, require_one_view
+        from harness.reporting.lengths import inches
+        from harness.results.store import Store
 
     require_one_view(metric, against, fairness_level, across_datasets, by_period, published)
-    if width is not None and output_format != Format.LATEX:
-        raise InputError("--width fits a LaTeX table. Use it with --format latex.")
-    fitted = None if width is None else inches(width)
+    output = views.Output(output_format, None if width is None else inches(width), caption, label)
+    if output.is_data and digits is not None:
+        raise InputError(f"--format {output_format} is in full precision. Use it without --digits.")
     store = Store(out)
-    boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)
+    boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric, row)
+    boards = [replace(board, digits=digits) for board in boards]
     if across_datasets:
-        views.show_across(store, boards, output_format, metric, sort, fitted)
+        views.show_across(store, boards, output, metric, sort, row or [])
     elif published:
-        views.show_published(boards, output_format, fitted)
+        views.show_published(boards, output)
     elif fairness_level is not None:
-        views.show_levels(store, boards, output_format, fairness_level, fitted)
+        views.show_levels(store, boards, output, fairness_level)
     elif against is not None:
-        views.show_comparison(store, boards, output_format, against, metric, fitted)
+        views.show_comparison(store, boards, output, against, metric)
     else:
-        views.show_standings(store, boards, output_format, metric, sort, by_period, fitted)
+        views.show_standings(store, boards, output, metric, sort, by_period)
 
 
 def report(
@@ -95,6 +109,7 @@ def report(
     protocol: Protocols = None,
     model: Models = None,
     suite: Suites = None,
+    row: Rows = None,
 ) -> None:
     """Write one self-contained HTML page, and its figures as PDF, and print the page's path."""
     from harness.reporting.report import write_report
@@ -106,6 +121,7 @@ def report(
         protocol=protocol,
         model=model,
         suite=suite,
+        row=row,
         x_metric=x_metric,
         y_metric=y_metric,
         width=width,

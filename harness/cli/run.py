@@ -86,11 +86,11 @@ def _print_preview(plan: "Plan") -> None:
 
 def _print_outcome(plan: "Plan", scheduler: "Scheduler") -> None:
     from harness.api import boards_of
-    from harness.reporting.views import show_standings
+    from harness.reporting.views import Output, show_standings
     from harness.results.store import LOG_FILE
 
     store, records = scheduler.store, scheduler.records.values()
-    show_standings(store, boards_of(plan, scheduler), metric=plan.options.metric)
+    show_standings(store, boards_of(plan, scheduler), Output(), plan.options.metric)
     for record in {record.error: record for record in records if record.status == "crashed"}.values():
         print(f"\n{record.model} crashed on {record.dataset}:\n{record.traceback}", file=sys.stderr)
     printed = {}

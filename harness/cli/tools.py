@@ -29,10 +29,10 @@ def list_choices(
     if name:
         settings = catalogue.list_settings(name)
         held = settings.pop("trade_off") if "trade_off" in settings else []
-        settings.loc[held, "setting"] += " †"
+        settings.loc[held, "setting"] += " (trade-off)"
         print_frame(settings, f"Settings of {name}")
         if any(held):
-            print("† Trades accuracy for fairness, so --tune holds it fixed.")
+            print("A trade-off setting trades accuracy for fairness, so --tune holds it fixed.")
         return
     print_frame(catalogue.list_models(), "Models (those that train also as NAME+fair)")
     print_frame(catalogue.list_rerankers(), "Re-rankers (NAME+RERANKER)")

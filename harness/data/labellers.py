@@ -22,6 +22,28 @@ AGES = GroupNames(side="item", names=("old", "new"), protected="new")
 RECENT_FROM = (4, 5)
 """Events count as recent from the time of the event at this fraction."""
 FEWEST_EVENTS, LEAST_LIFT, FALSE_DISCOVERY_RATE = 3, 1.5, 0.1
+GROUP_MEANINGS = {
+    "trend": {
+        "head": "The items with the most events before the last fifth of the training events.",
+        "rising": "Other items, with more events in that last fifth than chance explains.",
+        "tail": "All the remaining items.",
+    },
+    "slope": {
+        "head": "The items with the most events in the first snapshot.",
+        "rising": "Other items, whose busiest snapshot comes after their quietest.",
+        "tail": "All the remaining items.",
+    },
+    "threshold": {
+        "head": "The items with at least theta events in the first snapshot.",
+        "rising": "Other items, which reach theta events in a later snapshot.",
+        "tail": "All the remaining items.",
+    },
+    "new": {
+        "new": "The items whose first event is in the last fifth of the training events.",
+        "old": "All the other items.",
+    },
+}
+"""By labeller, and by each group's plain word."""
 
 
 @dataclass(frozen=True)

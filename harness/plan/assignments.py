@@ -54,6 +54,11 @@ def require_used(keys: Iterable[str], methods: list[Method]) -> None:
         raise unknown_name(f"setting of {scope}" if scope else "setting", name, own | data)
 
 
+def setting_name(key: str, method: Method) -> str:
+    """Without its scope, as results have it."""
+    return _split(key, [method])[1]
+
+
 def _split(key: str, methods: list[Method]) -> tuple[str, str]:
     """Into its scope and its setting, which may be a part's, as in `fairdge.backbone.lr`."""
     scope, _, name = key.rpartition(".")

@@ -1,5 +1,6 @@
 """One method on one data set, with its seeds and perhaps a search: a row of the leaderboard."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from harness.plan.options import ModelEntry, Options
 from harness.plan.pruning import Pruning
 from harness.plan.searches import SearchPlan, plan_search
 from harness.plan.trial import Stage, Trial, check_pairing, seeds_of
+from harness.results.labels import settings_text
 from harness.settings import Settings, Values
 from harness.tasks.base import Dataset
 
@@ -34,14 +36,26 @@ class Experiment:
     parent: "Experiment | None" = None
     """The one whose settings it inherits, tuned ones too."""
     varied: Values = field(default_factory=dict)
+    base_of: str | None = None
+    """The name of the sweep whose base value it has."""
 
     def on(self, data: DatasetCache) -> "Experiment":
         return replace(self, data=data, parent=self.parent.on(data) if self.parent else None)
 
     def variations(self) -> list["Experiment"]:
-        """One for each value under the entry's `vary`, or else itself."""
-        values = [{key: value} for key, values in self.entry.vary.items() for value in values]
-        return [replace(self, varied=varied) for varied in values] or [self]
+        """One for each cell of the entry's `grid` or each value under its `vary`, or else itself."""
+        entry = self.entry
+        if entry.grid:
+            cells = itertools.product(*entry.grid.values())
+            return [replace(self, varied=dict(zip(entry.grid, cell, strict=True))) for cell in cells]
+        varied = [
+            replace(self, varied={key: value}) for key, values in entry.vary.items() for value in values
+        ]
+        if varied and entry.plot == "sweep":
+            # Without the name, since another entry may have this very row under a name of its own.
+            unnamed = entry.model_copy(update={"name": None})
+            varied.append(replace(self, entry=unnamed, base_of=entry.name or self.default_method.name))
+        return varied or [self]
 
     @cached_property
     def assigned(self) -> Assigned:
@@ -88,8 +102,8 @@ class Experiment:
 
     @property
     def label(self) -> str:
-        varied = "".join(f"[{key}={value}]" for key, value in self.varied.items())
-        return (self.entry.name or self.method.name) + varied
+        name, varied = self.entry.name or self.method.name, ",".join(settings_text(self.varied, ""))
+        return f"{name}[{varied}]" if varied else name
 
     def check_settings(self) -> None:
         """Raise `InputError` for a bad one. This reads no data."""

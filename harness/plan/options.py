@@ -1,5 +1,6 @@
 """What a user can ask for. Each field is at once a flag, a Python keyword and a key of a suite file."""
 
+import math
 import os
 import threading
 from collections.abc import Mapping
@@ -57,6 +58,8 @@ class ModelEntry(Settings):
     set: Values = Field(default_factory=dict)
     vary: dict[str, Annotated[list[object], Field(min_length=1)]] = Field(default_factory=dict)
     """One row for each value of each key. These define the rows, so `--set` does not override them."""
+    grid: dict[str, Annotated[list[object], Field(min_length=1)]] = Field(default_factory=dict)
+    """One row for each pair of values of its two keys, and a heat map of them."""
     space: Path | Values | None = None
     """A search space, or its file, to use instead of the model's own."""
     plot: Literal["sweep", "time", "convergence", "groups", "cutoffs"] | None = None
@@ -64,12 +67,19 @@ class ModelEntry(Settings):
 
     @property
     def n_rows(self) -> int:
-        return sum(map(len, self.vary.values())) or 1
+        if self.grid:
+            return math.prod(map(len, self.grid.values()))
+        varied = sum(map(len, self.vary.values()))
+        return varied + 1 if not varied or self.plot == "sweep" else varied
 
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
         if not (self.model or self.inherit):
             raise ValueError("give its `model`, or the row to `inherit` from")
+        if self.grid and len(self.grid) != 2:
+            raise ValueError(f"`grid` takes two settings, not {len(self.grid)}")
+        if self.grid and (self.vary or self.plot):
+            raise ValueError("`grid` makes its own rows and figure, so remove `vary` and `plot`")
         if self.inherit and self.space:
             raise ValueError("a row that inherits is not searched, so remove its `space`")
         return self

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from harness.errors import ImpossiblePairing, InputError, unknown_name
 from harness.methods.method import find_method
@@ -13,6 +14,7 @@ from harness.plan.options import ModelEntry, Options
 from harness.plan.suites import load_suite, suite_names
 from harness.plan.trial import Trial
 from harness.results.manifests import Skip
+from harness.results.store import Store
 from harness.results.versions import group_by
 
 MAX_ROWS = 2000
@@ -26,6 +28,10 @@ class Plan:
     """The suite's, overridden by those that were given."""
     experiments: list[Experiment] = field(default_factory=list)
     skipped: list[Skip] = field(default_factory=list)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.options.out, keeps_cache=True)
 
 
 def make_plan(given: Options) -> Plan:
@@ -72,7 +78,7 @@ def _choose(plan: Plan, suite: Options, given: Options, data: DatasetCache) -> l
             entry = entry.model_copy(update={"model": parent.entry.model, "fair": fair, "reranker": reranker})
         assert entry.model is not None
         method = find_method(entry.model, fair=entry.fair, reranker=entry.reranker)
-        require_used([*entry.set, *entry.vary], [method])
+        require_used([*entry.set, *entry.vary, *entry.grid], [method])
         return Experiment(plan.options, entry, method, data, of_suite, overrides, command_id, parent)
 
     in_suite: list[Experiment] = []
@@ -112,9 +118,9 @@ def _find_parent(name: str, earlier: list[Experiment]) -> Experiment:
     if not found:
         known = [each.entry.name or each.default_method.name for each in earlier]
         raise unknown_name("earlier row to inherit from", name, known or ["(there is none)"])
-    if len(found) > 1 or found[0].entry.vary:
+    if len(found) > 1 or found[0].entry.vary or found[0].entry.grid:
         raise InputError(
-            f"`inherit: {name}` could mean several rows. Give the parent a `name`, and no `vary`."
+            f"`inherit: {name}` could mean several rows. Give the parent a `name`, and no `vary` or `grid`."
         )
     return found[0]
 

@@ -81,6 +81,7 @@ def _relative_to(folder: Path, suite: Suite) -> Suite:
                 "reranker": classes_beside(each.reranker),
                 "set": settings_beside(each.set),
                 "vary": settings_beside(each.vary),
+                "grid": settings_beside(each.grid),
                 "space": space_beside(each.space),
             }
         )

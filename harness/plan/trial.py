@@ -11,8 +11,8 @@ from harness.methods.method import Method
 from harness.plan.pruning import Pruning
 from harness.plugins.hashing import digest, file_hash, harness_files, harness_hash
 from harness.plugins.reads import SideFiles
-from harness.plugins.sources import InMemory, Source, SourceRecord
-from harness.results.record import Record
+from harness.plugins.sources import InMemory, Source, SourceRecord, summary_of
+from harness.results.record import Record, fit_name
 from harness.settings import Values
 from harness.tasks.base import Dataset, Prepared
 from harness.tasks.registry import files_outside_key
@@ -95,11 +95,15 @@ class Trial:
 
     def fit_key(self, period: int) -> str:
         """Of the trained model, which all the re-rankers share."""
-        return digest([self.base.key, period])
+        return fit_name(self.base.key, period)
 
     def weights_key(self, period: int) -> str:
         """Of the fit whose trained model ranks this period."""
         return self.fit_key(period if self.dataset.prepared.refits else 0)
+
+    @property
+    def weights_keys(self) -> list[str]:
+        return list(dict.fromkeys(map(self.weights_key, self.periods)))
 
     def source_records(self, out: Path) -> dict[str, SourceRecord]:
         return {role: each.record(out) for role, each in self.sources.items() if not each.is_built_in}
@@ -123,6 +127,8 @@ class Trial:
             trains=method.trains,
             deterministic=method.is_deterministic,
             changed_settings=method.changed_settings,
+            fits=self.weights_keys,
+            descriptions={each.name: summary_of(each.loaded) for each in method.sources.values()},
             code_files=self.code_files,
             harness_hash=self.harness_hash,
             sources=self.source_records(out),

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from harness.errors import InputError, unknown_name
 from harness.plugins.sources import Source
+from harness.reporting.costs import COSTS, DECIMALS, MEMORY, SECONDS
 from harness.results.record import Record
 from harness.results.rows import Row, newest_record, read_rows, table_panels
 from harness.results.store import Store
@@ -20,6 +21,7 @@ Names = str | Sequence[str] | None
 Requests = str | type | Sequence[str | type] | None
 """Of metrics: names, `file.py:Class` or classes."""
 ARROWS = {"maximize": "↑", "minimize": "↓", None: ""}
+MOST_LISTED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,10 @@ class Board:
     """The name, with its scope, of each metric that the user asked for."""
     own: dict[str, tuple[Metric, Source]] = field(default_factory=dict)
     """The user's own metrics, by name."""
+    period: int | None = None
+    """The test period whose values its rows have, counted from 0. None stands for all together."""
+    digits: int | None = None
+    """The decimals that the user asked for."""
 
     @property
     def dataset(self) -> str:
@@ -73,7 +79,7 @@ class Board:
         """By its name with or without a scope."""
         scope, plain = split_scope(name)
         found = self.own[plain][0] if plain in self.own else self.task.find_metric(plain, self.newest.facts)
-        metric = found or Stored(plain)
+        metric = found or COSTS.get(plain) or Stored(plain)
         if SWING not in scope:
             return metric
         about = f"The range of the validation {metric.title} over the last tenth of the epochs."
@@ -90,9 +96,17 @@ class Board:
     def header(self, name: str, understood: str = "") -> str:
         return self.title_of(name, understood) + ARROWS[self.metric(name).direction]
 
+    def decimals(self, name: str) -> int:
+        if self.digits is not None:
+            return self.digits
+        return DECIMALS.get(name, 2) if self.is_cost(name) else 4
+
+    def is_cost(self, name: str) -> bool:
+        return name in COSTS and name not in self.own
+
     def resolve(self, requests: Requests) -> list[str]:
         """The measured metrics that these stand for; `hr_20` is the protocol's own."""
-        names = (self.asked.get(request, request) for request in as_list(requests))
+        names = (self.asked.get(request, request) for request in each_request(requests))
         found = (name if name in self.measured else f"{self.scope}{name}" for name in names)
         return list(dict.fromkeys(metric for metric in found if metric in self.measured))
 
@@ -120,7 +134,8 @@ class Board:
     def rivals(self, metric: str) -> list[Row]:
         """Those of `ranked` that can be the best. A constant or random model is no rival for the fairest."""
         rows = self.ranked(metric)
-        is_fairness = self.metric(metric).direction == "minimize" and not self.source_of(metric)
+        is_lower_better = self.metric(metric).direction == "minimize"
+        is_fairness = is_lower_better and not (self.source_of(metric) or self.is_cost(metric))
         return [row for row in rows if not (is_fairness and self.is_uninformed(row))] or rows
 
     def best(self, metric: str) -> list[Row]:
@@ -135,6 +150,24 @@ class Board:
             return replace(self, rows=sorted(self.rows, key=lambda row: row.model))
         metric = next(iter(self.resolve(name)), self.newest.accuracy_metric)
         return replace(self, rows=list(dict.fromkeys([*self.ranked(metric), *self.rows])))
+
+    def in_order(self, labels: Sequence[str]) -> "Board":
+        """The rows with these labels come first."""
+        named = [row for label in labels for row in self.rows if row.model == label]
+        return replace(self, rows=list(dict.fromkeys([*named, *self.rows])))
+
+    def in_period(self, period: int) -> "Board":
+        def alone(row: Row) -> Row:
+            records = [each.model_copy(update={"metrics": each.periods[period]}) for each in row.finished]
+            return replace(row, records=records)
+
+        return replace(self, rows=[alone(row) for row in self.rows if row.periods], period=period)
+
+
+def each_request(requests: Requests) -> list[str | type]:
+    """A table of costs needs the memory beside the time."""
+    found = as_list(requests)
+    return [*found, MEMORY] if SECONDS in found else found
 
 
 def make_boards(rows: Iterable[Row]) -> list[Board]:
@@ -164,6 +197,36 @@ def select_rows(
     if not chosen:
         raise InputError(f"No result in {store.folder} passes all of these filters. Drop one of them.")
     return chosen
+
+
+def one_row(store: Store, model: str, dataset: str | None, protocol: str | None) -> Row:
+    """The finished row with this label, or the only variant of this model."""
+    rows = select_rows(store, dataset, protocol, model)
+    rows = [row for row in rows if row.model == model] or rows
+    rows = [row for row in rows if row.dataset == dataset] or rows
+    if len(rows) > 1:
+        found = "; ".join(f"{row.model} on {row.dataset} ({row.protocol})" for row in rows[:MOST_LISTED])
+        raise InputError(
+            f"{model} could mean {len(rows)} rows, such as {found}. Give its label, --dataset or --protocol."
+        )
+    if not rows[0].finished:
+        raise InputError(f"Every run of {rows[0].model} failed.")
+    return rows[0]
+
+
+def named_rows(rows: list[Row], labels: Sequence[str], against: str | None = None) -> list[Row]:
+    """Those with exactly these labels, and the one that they are compared with. All, if there are none."""
+    for label in labels:
+        if label not in (known := {row.model for row in rows}):
+            raise unknown_name("row", label, known)
+    rival = (against or "").lower()
+    return [
+        row
+        for row in rows
+        if not labels
+        or row.model in labels
+        or rival in map(str.lower, (row.model, row.variant.name, row.first.model))
+    ]
 
 
 def _spelling(kind: str, name: str, known: set[str]) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from harness.errors import InputError
 from harness.messages import slow_step
-from harness.reporting.boards import Board, Names, Requests, make_boards, select_rows
+from harness.reporting.boards import Board, Names, Requests, make_boards, named_rows, select_rows
 from harness.reporting.on_request import with_metrics
 from harness.reporting.stats.comparisons import BEST
 from harness.reporting.stats.samples import read_nulls
@@ -37,6 +37,7 @@ def leaderboard(
     protocol: Names = None,
     model: Names = None,
     suite: Names = None,
+    row: Names = None,
     sort: str | type | None = None,
     against: str | None = None,
     metric: Requests = None,
@@ -46,15 +47,16 @@ def leaderboard(
 ) -> pd.DataFrame:
     """One line a row, best first within each data set and protocol, with the columns of `rows_frame`.
 
-    A filter takes one name or several. `metric` keeps only those metrics, and computes any that are not
-    stored. With `against` the frame is that of `compare`, and with `fairness_level` it has a line a method.
+    A filter takes one name or several, and `row` takes exact labels in the order wanted. `metric` keeps only
+    those metrics, and computes any that are not stored.
+    With `against` the frame is that of `compare`, and with `fairness_level` it has a line a method.
     With `across_datasets` it has a line a configuration, and columns such as `ml-100k:full/ndcg_20`.
     """
     require_one_view(metric, against, fairness_level, across_datasets, by_period)
     store = Store(out)
-    boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric)
+    boards = read_boards(store, dataset, protocol, model, suite, sort, against, metric, row)
     if across_datasets:
-        return across_frame(store, across_tables(boards, metric, sort))
+        return across_frame(store, across_tables(boards, metric, sort, as_list(row)))
     if fairness_level is not None:
         return level_frame(at_level(store, boards, fairness_level))
     if against is not None:
@@ -74,8 +76,8 @@ def compare(
 ) -> pd.DataFrame:
     """Each model minus `against`, on the accuracy and fairness metrics or on `metric`.
 
-    `low` and `high` bound the 95% interval of `difference`. `p_holm` is corrected over the models of one
-    data set, protocol and metric. `deviation_ratio` compares the deviations across runs.
+    `low` and `high` bound the 95% interval of `difference`. `p_holm` is corrected over the `comparisons`
+    of one data set, protocol and metric. `deviation_ratio` compares the deviations across runs.
     """
     return leaderboard(
         out, dataset=dataset, protocol=protocol, model=model, suite=suite, against=against, metric=metric
@@ -114,12 +116,18 @@ def read_boards(
     sort: str | type | None = None,
     against: str | None = None,
     metric: Requests = None,
+    row: Names = None,
 ) -> list[Board]:
     if model and against not in (None, BEST):
         model = [*as_list(model), *as_list(against)]
-    boards = make_boards(select_rows(store, dataset, protocol, model, suite))
+    boards = make_boards(
+        named_rows(select_rows(store, dataset, protocol, model, suite), as_list(row), against)
+    )
     requests = [*as_list(metric), *as_list(None if sort == "model" else sort)]
-    return [board.sorted_by(sort) for board in with_metrics(store, boards, requests)]
+    return [
+        board.sorted_by(sort) if sort else board.in_order(as_list(row))
+        for board in with_metrics(store, boards, requests)
+    ]
 
 
 def row_entries(store: Store, boards: Sequence[Board], metric: Requests = None) -> list[dict[str, Any]]:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from harness.errors import InputError, unknown_name
 from harness.plugins.sources import Source
-from harness.reporting.boards import Board, Requests
+from harness.reporting.boards import Board, Requests, each_request
+from harness.reporting.costs import COSTS, with_costs
 from harness.results.record import Record
 from harness.results.scores import StoredRuns
 from harness.results.store import Store
-from harness.settings import as_list
 from harness.tasks.base import SWING, Task, split_scope
 from harness.tasks.facts import Facts
 from harness.tasks.metric import Metric, Run, measure
@@ -20,7 +20,7 @@ from harness.tasks.selection import find_metric, is_own_metric, running
 def with_metrics(store: Store, boards: Sequence[Board], requests: Requests) -> list[Board]:
     """Each request has to make sense for one of the boards."""
     runs, boards = StoredRuns(store), list(boards)
-    for request in dict.fromkeys(as_list(requests)):
+    for request in dict.fromkeys(each_request(requests)):
         problems = []
         for place, board in enumerate(boards):
             try:
@@ -43,12 +43,16 @@ def most_telling(problems: list[InputError]) -> InputError:
 def scoped_metric(task: Task, facts: Facts, request: str | type) -> tuple[str, Metric, Source | None]:
     """The scope that the request names, if any, and the metric."""
     scope, name = "", request
+    if isinstance(request, str) and request in COSTS:
+        return scope, COSTS[request], None
     if isinstance(request, str) and not Path(request.rpartition(":")[0]).is_file():
         scope, name = split_scope(request)
     return scope, *find_metric(task, name, facts)
 
 
 def _with_metric(runs: StoredRuns, board: Board, request: str | type) -> Board:
+    if isinstance(request, str) and request in COSTS:
+        return replace(board, rows=[with_costs(row, request) for row in board.rows])
     if not is_own_metric(request) and any(
         all(name in each.metrics for row in board.rows for each in row.finished)
         for name in board.resolve(request)
@@ -62,7 +66,7 @@ def _with_metric(runs: StoredRuns, board: Board, request: str | type) -> Board:
             for row in board.rows
         ]
     own = board.own | ({metric.name: (metric, source)} if source else {})
-    board = Board(rows, board.asked | {request: scope + metric.name}, own)
+    board = replace(board, rows=rows, asked=board.asked | {request: scope + metric.name}, own=own)
     if not board.resolve(request) and any(row.finished for row in rows):
         if damaged := sorted(runs.store.damaged):
             raise InputError(

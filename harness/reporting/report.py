@@ -1,7 +1,6 @@
 """One self-contained HTML page of an output folder, and its figures as PDF."""
 
-import base64
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -10,63 +9,31 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.messages import slow_step
-from harness.plugins.hashing import digest
-from harness.reporting.boards import Board, Names, make_boards, nothing_stored, select_rows
+from harness.reporting.boards import Board, Names, make_boards, named_rows, nothing_stored, select_rows
 from harness.reporting.figures.boards import board_figures
-from harness.reporting.figures.curves import curve_figures
-from harness.reporting.figures.drawing import WIDTH, Drawing, as_pdf, as_svg, styled
+from harness.reporting.figures.curves import Curves, curve_figures
+from harness.reporting.figures.drawing import WIDTH, Drawing
 from harness.reporting.figures.searches import search_figure
-from harness.reporting.figures.suites import SWEEP_KINDS, suite_figures
+from harness.reporting.figures.suites import SWEEPS, suite_figures
 from harness.reporting.figures.trade_offs import trade_off_figures
 from harness.reporting.lengths import inches
 from harness.reporting.on_request import with_metrics
 from harness.reporting.pages import render_page
+from harness.reporting.pictures import FILES, Picture, render
 from harness.reporting.stats.comparisons import PairedTests
-from harness.reporting.summary import method_paragraph
+from harness.reporting.summary import glossary, method_paragraph
+from harness.reporting.tables.across import across_section, across_tables
 from harness.reporting.tables.differences import comparison_section
 from harness.reporting.tables.grids import Section
 from harness.reporting.tables.levels import level_section
 from harness.reporting.tables.published import has_published, published_section
-from harness.reporting.tables.standings import period_grids, standings
+from harness.reporting.tables.standings import period_section, standings
 from harness.reporting.trade_offs import TradeOffs
 from harness.results.rows import Row, read_rows
-from harness.results.store import Store, file_name
+from harness.results.store import Store
 from harness.settings import as_list
 
-PHONE_WIDTH = 3.6
-FILES = "*-" + "[0-9a-f]" * 8 + ".pdf"
 MetricRequest = str | type | None
-
-
-@dataclass(frozen=True)
-class Picture:
-    title: str
-    caption: str
-    svg: str
-    phone_svg: str
-    """Both in base 64."""
-    pdf: bytes
-    file: str
-
-    @property
-    def pdf_address(self) -> str:
-        """The page holds its PDFs, so that it can be copied alone."""
-        return f"data:application/pdf;base64,{base64.b64encode(self.pdf).decode()}"
-
-
-def render(draw: Callable[[], Iterable[Drawing]], width: float, scope: str = "") -> list[Picture]:
-    with styled(min(width, PHONE_WIDTH)):
-        for_phones = [as_svg(each.figure) for each in draw()] if width > PHONE_WIDTH else []
-    pictures = []
-    with styled(width):
-        for number, drawing in enumerate(draw()):
-            # A PDF travels without the page, so it says itself what data it shows.
-            parts = [part for part in (scope, drawing.title) if part]
-            svg, pdf = as_svg(drawing.figure), as_pdf(drawing.figure, ": ".join(parts))
-            file = f"{'-'.join(file_name(part).lower() for part in parts)}-{digest([parts, number])[:8]}.pdf"
-            phone_svg = for_phones[number] if for_phones else ""
-            pictures.append(Picture(drawing.title, drawing.caption, svg, phone_svg, pdf, file))
-    return pictures
 
 
 @dataclass(frozen=True)
@@ -77,6 +44,7 @@ class Chapter:
     extras: dict[str, Section] = field(default_factory=dict)
     """More tables, by heading."""
     method: str = ""
+    glossary: dict[str, str] = field(default_factory=dict)
 
 
 @slow_step("Writing the report")
@@ -87,6 +55,7 @@ def write_report(
     protocol: Names = None,
     model: Names = None,
     suite: Names = None,
+    row: Names = None,
     x_metric: MetricRequest = None,
     y_metric: MetricRequest = None,
     width: str | float | None = None,
@@ -95,21 +64,29 @@ def write_report(
 
     The filters are the leaderboard's. The two metrics replace fairness and accuracy on the figures' axes.
     """
-    store, figure_width = Store(out), WIDTH if width is None else inches(width)
+    store, figure_width = Store(out, keeps_cache=True), WIDTH if width is None else inches(width)
     if not (records := store.records()):
         raise InputError(nothing_stored(store))
     given = {"dataset": dataset, "protocol": protocol, "model": model, "suite": suite}
-    filters = [f"{kind} {name}" for kind, names in given.items() for name in as_list(names)]
-    rows = select_rows(store, **given) if filters else read_rows(store)
+    filters = [f"{kind} {name}" for kind, names in (given | {"row": row}).items() for name in as_list(names)]
+    rows = named_rows(select_rows(store, **given), as_list(row)) if filters else read_rows(store)
     searches, suites = store.searches(), store.suites()
     if filters:
-        records = [record for row in rows for record in row.records]
-        keys = {record.key for record in records}
+        records = [record for each in rows for record in each.records]
+        keys = {key for each in rows for key in each.keys}
         searches = [each for each in searches if any(keys & {*choice.keys} for choice in each.selections)]
     boards = with_metrics(store, make_boards(rows), list(filter(None, (y_metric, x_metric))))
-    swept = {plot.setting for each in suites for plot in each.plots if plot.kind in SWEEP_KINDS}
-    chapters = [_board_chapter(store, board, (y_metric, x_metric), swept, figure_width) for board in boards]
-    chapters += _suite_chapters(store, rows, figure_width)
+    swept = {
+        key
+        for each in suites
+        for plot in each.plots
+        if plot.kind in SWEEPS
+        for key in (plot.setting, plot.second)
+    }
+    boards, curves = [board.in_order(as_list(row)) for board in boards], Curves(store)
+    chapters = list(_across_chapters(store, boards, swept, as_list(row)))
+    chapters += [_board_chapter(curves, board, (y_metric, x_metric), swept, figure_width) for board in boards]
+    chapters += _suite_chapters(curves, rows, figure_width)
     if pictures := render(lambda: filter(None, map(search_figure, searches)), figure_width):
         chapters.append(Chapter("Searches", pictures))
     page = render_page(
@@ -131,15 +108,26 @@ def write_report(
         ) from None
 
 
-def _suite_chapters(store: Store, rows: list[Row], width: float) -> Iterator[Chapter]:
-    for suite in store.suites():
-        if pictures := render(partial(suite_figures, store, suite, rows), width, suite.name):
+def _across_chapters(
+    store: Store, boards: list[Board], swept: set[str | None], order: list[str]
+) -> Iterator[Chapter]:
+    whole = [board for board in boards if not swept.intersection(board.newest.changed_data_settings)]
+    for table in across_tables(whole, order=order):
+        if len(table.boards) > 1:
+            section = across_section(store, table)
+            yield Chapter(section.title, [], section)
+
+
+def _suite_chapters(curves: Curves, rows: list[Row], width: float) -> Iterator[Chapter]:
+    for suite in curves.store.suites():
+        if pictures := render(partial(suite_figures, curves, suite, rows), width, suite.name):
             yield Chapter(f"Figures of the suite {suite.name}", pictures)
 
 
 def _board_chapter(
-    store: Store, board: Board, requests: tuple[MetricRequest, ...], swept: set[str | None], width: float
+    curves: Curves, board: Board, requests: tuple[MetricRequest, ...], swept: set[str | None], width: float
 ) -> Chapter:
+    store = curves.store
     trade_offs = TradeOffs.of(store, board)
     usual = (board.headline[:1], board.headline[1:])
     axes = [
@@ -148,13 +136,15 @@ def _board_chapter(
 
     def draw() -> Iterator[Drawing]:
         figures = (trade_off_figures(trade_offs, axes), board_figures(store, board, axes))
-        return chain(*figures, curve_figures(store, board))
+        return chain(*figures, curve_figures(curves, board))
 
     # One point of a sweep over a data setting is drawn with the rest of its sweep.
     is_point = len(board.rows) == 1 and swept.intersection(board.newest.changed_data_settings)
     pictures = [] if is_point else render(draw, width, board.title)
     table = standings(store, board, also=list(filter(None, requests)))
-    return Chapter(board.title, pictures, table, _extras(store, trade_offs), method_paragraph(board))
+    return Chapter(
+        board.title, pictures, table, _extras(store, trade_offs), method_paragraph(board), glossary(board)
+    )
 
 
 def _extras(store: Store, trade_offs: TradeOffs) -> dict[str, Section]:
@@ -163,10 +153,9 @@ def _extras(store: Store, trade_offs: TradeOffs) -> dict[str, Section]:
     if comparisons := [each for metric in board.headline for each in tests.compare(metric)]:
         extras["Differences from the best"] = comparison_section(board, comparisons, standalone=False)
     if trade_offs.curves:
-        extras["Accuracy at one level of fairness"] = level_section(store, trade_offs)
-    if grids := list(period_grids(board, board.panels()[0])):
-        summary = "The same columns for each test period alone, to show whether a lead holds in all of them."
-        extras["Each test period"] = Section(board.title, grids, summary=summary)
+        extras[f"Accuracy at a fairness level of {trade_offs.level:g}"] = level_section(store, trade_offs)
+    if (periods := period_section(store, board, board.panels()[0])).grids:
+        extras["Each test period"] = periods
     if has_published(board):
         extras["Published beside measured"] = published_section(board, standalone=False)
     return extras
@@ -178,7 +167,7 @@ def _save(store: Store, page: str, pictures: list[Picture]) -> Path:
     with store.lock("report"):
         for earlier in folder.glob(FILES):
             earlier.unlink()
-        for picture in pictures:
-            (folder / picture.file).write_bytes(picture.pdf)
+        for sheet in (sheet for picture in pictures for sheet in picture.sheets):
+            (folder / sheet.file).write_bytes(sheet.pdf)
         store.write_text(store.report_file, page)
     return store.report_file

@@ -1,9 +1,9 @@
 """What a table shows, and how its numbers came about, in plain sentences."""
 
 from harness.reporting.boards import Board
-from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests
+from harness.reporting.costs import machines
+from harness.reporting.stats.comparisons import TIE_MARK, UNSURE_MARK, PairedTests
 from harness.reporting.tables.notes import MOST_NAMES, budget_note, names
-from harness.results.record import CPU
 from harness.results.rows import Row
 
 
@@ -19,7 +19,7 @@ def _leader(tests: PairedTests, metric: str, quality: str) -> str:
         return ""
     first, marks = rivals[0], tests.marks(metric)
     value = f"{board.title_of(metric, board.scope)} {first.metrics[metric].mean:.4f}"
-    tied, unsure = ([row for row in rivals[1:] if marks.get(row) == mark] for mark in (TOP_MARK, UNSURE_MARK))
+    tied, unsure = ([row for row in rivals[1:] if marks.get(row) == mark] for mark in (TIE_MARK, UNSURE_MARK))
     doubts = [f"{_listed(tied)} cannot be told from it"] if tied else []
     doubts += [f"there are too few runs to rule out {_listed(unsure)}"] if unsure else []
     if not marks:
@@ -39,13 +39,31 @@ def _against_reference(tests: PairedTests) -> str:
     tested = tests.compare(metric, reference, others)
     if not (better := [each.row for each in tested if each.verdict == "better" and not each.users_only]):
         return f"No row is shown to be more accurate than {name}."
-    return f"{_listed(better)} {'is' if len(better) == 1 else 'are'} significantly more accurate than {name}."
+    verb = "is" if len(better) == 1 else "are"
+    return f"{_listed(better, 'rows')} {verb} significantly more accurate than {name}."
 
 
-def _listed(rows: list[Row]) -> str:
+def _listed(rows: list[Row], many: str = "other rows") -> str:
     if len(rows) > MOST_NAMES:
-        return f"{len(rows)} other rows"
+        return f"{len(rows)} {many}"
     return " and ".join(filter(None, (names(rows[:-1]), rows[-1].model)))
+
+
+def glossary(board: Board) -> dict[str, str]:
+    """A line on each model, suffix and group of a board."""
+    records = sorted((row.first for row in board.rows), key=lambda record: record.finished_at)
+    lines = {
+        f"+{name}" if name == record.reranker else name: line
+        for record in records
+        for name, line in record.descriptions.items()
+        if line
+    }
+    if any("fair_weight" in record.settings and "+fair" in record.model for record in records):
+        lines["+fair"] = "Also trains with FairDGE's fairness loss, which evens out two item groups' losses."
+    return (
+        dict(sorted(lines.items(), key=lambda each: (each[0].startswith("+"), each[0])))
+        | board.layout.group_lines()
+    )
 
 
 def method_paragraph(board: Board) -> str:
@@ -73,10 +91,5 @@ def _versions(board: Board) -> str:
             software.setdefault(name, {})[version] = None
     if not software:
         return ""
-    machines = dict.fromkeys(
-        record.environment["processor"] if device == CPU else device
-        for record in records
-        for device in record.devices or [CPU]
-    )
     versions = ", ".join(f"{name} {' and '.join(found)}" for name, found in software.items())
-    return f"Run on {' and '.join(machines)} with {versions}."
+    return f"Run on {machines(records)} with {versions}."

@@ -14,44 +14,60 @@ from harness.results.versions import group_by
 
 
 def plotted_rows(plot: Plot, rows: list[Row]) -> list[Row]:
-    keys = set(plot.keys)
-    return [row for row in rows if row.finished and any(record.key in keys for record in row.records)]
+    keys = {*plot.keys, *plot.base}
+    return [row for row in rows if row.finished and not keys.isdisjoint(row.keys)]
 
 
-def value_of(row: Row, plot: Plot) -> Any:
-    return (row.first.data_settings | row.first.settings).get(plot.setting or "")
+def is_base(row: Row, plot: Plot) -> bool:
+    return not row.keys.isdisjoint(plot.base)
 
 
-def swept_values(board: Board, plot: Plot) -> list[Any]:
-    values = [same[0] for same in group_by((value_of(row, plot) for row in board.rows), repr)]
-    return sorted(value for value in values if value is not None)
+def value_of(row: Row, setting: str | None) -> Any:
+    return (row.first.data_settings | row.first.settings).get(setting or "")
 
 
-def lines_of(board: Board, plot: Plot) -> dict[str, list[Row]]:
+def swept_values(rows: list[Row], setting: str | None) -> list[Any]:
+    values = [same[0] for same in group_by((value_of(row, setting) for row in rows), repr)]
+    return sorted(
+        (value for value in values if value is not None), key=lambda value: (isinstance(value, str), value)
+    )
+
+
+def lines_of(rows: list[Row], plot: Plot) -> dict[str, list[Row]]:
     """One line a model, unless it has two rows at one value: then one for each set of its other settings."""
+
+    def name_of(row: Row) -> str:
+        return next((plot.base[key] for key in sorted(row.keys & plot.base.keys())), row.variant.name)
+
+    def place(row: Row) -> str:
+        return repr([value_of(row, plot.setting), value_of(row, plot.second)])
+
     lines: dict[str, list[Row]] = {}
-    for rows in group_by(board.rows, lambda row: row.variant.name):
-        others = {row: _other_settings(row, plot) for row in rows}
+    for same in group_by(rows, lambda row: (name_of(row), row.code_mark)):
+        varied = [row for row in same if not row.keys.isdisjoint(plot.keys)]
+        # A searched base can land on a value that the sweep has too.
+        same = [row for row in same if row in varied or place(row) not in map(place, varied)]
+        others = {row: _other_settings(row, plot) for row in same}
         differing: list[str] = []
-        if len({repr(value_of(row, plot)) for row in rows}) < len(rows):
+        if len(set(map(place, same))) < len(same):
             keys = dict.fromkeys(key for settings in others.values() for key in settings)
             differing = [key for key in keys if len({repr(each.get(key)) for each in others.values()}) > 1]
-        for row in rows:
+        for row in same:
             details = ",".join(f"{key}={others[row].get(key)}" for key in differing)
-            name = f"{row.variant.name}[{details}]" if details else row.variant.name
-            lines.setdefault(name, []).append(row)
-    order = [*swept_values(board, plot), None]
+            name = f"{name_of(row)}[{details}]" if details else name_of(row)
+            lines.setdefault(name + row.code_mark, []).append(row)
+    order = [*swept_values(rows, plot.setting), None]
     return {
-        name: sorted(rows, key=lambda row: order.index(value_of(row, plot))) for name, rows in lines.items()
+        name: sorted(line, key=lambda row: order.index(value_of(row, plot.setting)))
+        for name, line in lines.items()
     }
 
 
 def _other_settings(row: Row, plot: Plot) -> dict[str, Any]:
     record = row.first
-    settings = (
-        record.data_settings | record.settings | {"repeat": record.repeat, "data": record.fingerprint[:6]}
-    )
-    return {key: value for key, value in settings.items() if key != plot.setting}
+    origin = {"repeat": record.repeat, "data": record.fingerprint[:6], "code": record.code_hash[:6]}
+    settings = record.data_settings | record.settings | origin
+    return {key: value for key, value in settings.items() if key not in (plot.setting, plot.second)}
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,7 @@ class TradeOffs:
     curves: list[Curve]
     level: float
     """The most that the fairness metric may be."""
+    origin: str = "the one asked for"
 
     @classmethod
     def of(cls, store: Store, board: Board, level: float | None = None) -> "TradeOffs":
@@ -87,7 +104,11 @@ class TradeOffs:
         curves = [curve for plot in plots for curve in _curves(plot, plotted_rows(plot, rows))]
         values = [on_validation(row, board.headline[1]) for curve in curves for row in curve.rows]
         median = float(f"{statistics.median(values or [0]):.2g}")
-        return cls(board, curves, next(each for each in (level, *stated, median) if each is not None))
+        if level is not None:
+            return cls(board, curves, level)
+        if levels := [each for each in stated if each is not None]:
+            return cls(board, curves, levels[0], "the suite's")
+        return cls(board, curves, median, "the median of the curves' points on validation, as none was given")
 
     @property
     def methods(self) -> list[Curve]:
@@ -95,8 +116,12 @@ class TradeOffs:
         on_curves = {row for curve in self.curves for row in curve.rows}
         return [
             *self.curves,
-            *(Curve(row.model, [row]) for row in _comparable(self.board) if row not in on_curves),
+            *(Curve(row.marked, [row]) for row in _comparable(self.board) if row not in on_curves),
         ]
+
+    def is_met(self, row: Row) -> bool:
+        """On the test."""
+        return row.metrics[self.board.headline[1]].mean <= self.level
 
     def chosen(self, curve: Curve) -> Row | None:
         """The most accurate of its rows that meet the level. No test value has a part in this."""
@@ -130,12 +155,12 @@ def _comparable(board: Board) -> list[Row]:
 
 def _curves(plot: Plot, rows: list[Row]) -> list[Curve]:
     if plot.setting:
-        lines = lines_of(Board(rows), plot)
+        lines = lines_of(rows, plot)
         return [Curve(f"{name} by {plot.setting}", line, plot.setting) for name, line in lines.items()]
-    fronts = group_by(rows, lambda row: row.variant.name)
+    fronts = group_by(rows, lambda row: (row.variant.name, row.code_mark))
     return [
         Curve(
-            f"{front[0].variant.name}, searched",
+            f"{front[0].variant.name}, searched{front[0].code_mark}",
             sorted(front, key=lambda row: on_validation(row, Board(rows).headline[1])),
         )
         for front in fronts

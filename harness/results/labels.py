@@ -49,11 +49,10 @@ class Origins:
                 for key in selection.keys:
                     self._tunings[key].append(Tuning(selection.budget, selection.number, settings))
 
-    def of(self, records: Sequence[Record]) -> Origin:
+    def of(self, keys: Collection[str]) -> Origin:
         """Of one row: its latest name, and the largest search that chose it."""
-        keys = [record.key for record in records]
         names = [name for key in keys for name in self._names[key]]
-        tunings = [tuning for key in keys for tuning in self._tunings[key]]
+        tunings = [tuning for key in sorted(keys) for tuning in self._tunings[key]]
         return Origin(
             sorted(set().union(*(self._suites[key] for key in keys))),
             max(names)[1] if names else None,

@@ -1,5 +1,6 @@
 """What the output folder remembers about suites and searches, beside their trials."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -9,6 +10,7 @@ from harness.tasks.metric import Direction
 
 TRADE_OFF = "trade-off"
 """The kind of plot that holds a trade-off setting's rows or, without a setting, a search's front."""
+GRID = "grid"
 
 
 class Skip(BaseModel):
@@ -26,7 +28,11 @@ class Plot(BaseModel):
     kind: str
     setting: str | None = None
     """The swept model or data setting."""
+    second: str | None = None
+    """A grid's other setting."""
     keys: list[str] = []
+    base: dict[str, str] = {}
+    """The trials at a sweep's base value, each with the name of its line."""
 
 
 class DataRecipe(BaseModel):
@@ -53,10 +59,10 @@ class SuiteRecord(BaseModel):
     """By the hash of the prepared data."""
 
     def merged(self, newer: "SuiteRecord") -> "SuiteRecord":
-        plots: dict[tuple[str, str | None], Plot] = {}
+        plots: dict[tuple[str | None, ...], Plot] = {}
         for plot in (*self.plots, *newer.plots):
-            merged = plots.setdefault((plot.kind, plot.setting), Plot(kind=plot.kind, setting=plot.setting))
-            merged.keys = _union(merged.keys, plot.keys)
+            merged = plots.setdefault((plot.kind, plot.setting, plot.second), plot.model_copy())
+            merged.keys, merged.base = _union(merged.keys, plot.keys), merged.base | plot.base
         skipped = {
             (skip.dataset, skip.protocol, skip.model): skip for skip in (*self.skipped, *newer.skipped)
         }
@@ -72,6 +78,20 @@ class SuiteRecord(BaseModel):
             named_at=max(self.named_at, newer.named_at),
             data=self.data | newer.data,
         )
+
+    def without(self, successors: Mapping[str, list[str]]) -> "SuiteRecord":
+        """Each of these trials is gone, and leaves its place to its successors."""
+
+        def renamed(names: dict[str, str]) -> dict[str, str]:
+            inherited = {new: name for key, name in names.items() for new in successors.get(key, [])}
+            return inherited | {key: name for key, name in names.items() if key not in successors}
+
+        plots = [
+            plot.model_copy(update={"keys": _replaced(plot.keys, successors), "base": renamed(plot.base)})
+            for plot in self.plots
+        ]
+        changes = {"keys": _replaced(self.keys, successors), "names": renamed(self.names), "plots": plots}
+        return self.model_copy(update=changes)
 
 
 class Candidate(BaseModel):
@@ -112,6 +132,16 @@ class SearchRecord(BaseModel):
     """The numbers of the candidates that no other one dominates."""
     selections: list[Selection] = []
     """The last is the latest choice. Others are earlier ones, the rest of a tested front, and inheritors'."""
+
+    def without(self, successors: Mapping[str, list[str]]) -> "SearchRecord":
+        selections = [
+            each.model_copy(update={"keys": _replaced(each.keys, successors)}) for each in self.selections
+        ]
+        return self.model_copy(update={"selections": selections})
+
+
+def _replaced(keys: list[str], successors: Mapping[str, list[str]]) -> list[str]:
+    return list(dict.fromkeys(new for key in keys for new in successors.get(key, [key])))
 
 
 def _union(first: list[str], second: list[str]) -> list[str]:

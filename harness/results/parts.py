@@ -2,14 +2,13 @@
 
 import shutil
 from contextlib import suppress
-from pathlib import Path
 
 from harness.results.record import PeriodResult, RunInfo
 from harness.results.store import LOG_FILE, Store, write_tables
 
 
 def save_part(store: Store, key: str, period: int, part: PeriodResult) -> None:
-    folder = _folder(store, key) / str(period)
+    folder = store.parts_folder(key) / str(period)
     with store.scratch() as draft:
         write_tables(draft, part)
         (draft / "info.json").write_text(part.info.model_dump_json(), encoding="utf-8")
@@ -20,7 +19,7 @@ def save_part(store: Store, key: str, period: int, part: PeriodResult) -> None:
 
 
 def read_part(store: Store, key: str, period: int) -> PeriodResult | None:
-    folder = _folder(store, key) / str(period)
+    folder = store.parts_folder(key) / str(period)
     if not folder.exists():
         return None
     with store.lock("write"):
@@ -39,8 +38,4 @@ def read_part(store: Store, key: str, period: int) -> PeriodResult | None:
 
 def drop_parts(store: Store, key: str) -> None:
     with store.lock("write"):
-        shutil.rmtree(_folder(store, key), ignore_errors=True)
-
-
-def _folder(store: Store, key: str) -> Path:
-    return store.folder / "parts" / key
+        shutil.rmtree(store.parts_folder(key), ignore_errors=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, SerializeAsAny, ValidationInfo, field_validator
 
+from harness.plugins.hashing import digest
 from harness.plugins.reads import SideFiles
 from harness.plugins.sources import SourceRecord
 from harness.settings import Values
@@ -102,6 +103,10 @@ class Record(RunInfo):
     """Set once a side file has changed and the trial has run again."""
     weights: str | None = None
     """The name of the last period's trained model."""
+    fits: list[str] = []
+    """The same for every period."""
+    descriptions: dict[str, str] = {}
+    """A line on its model and on its re-ranker, by name."""
     checksums: dict[str, int] = {}
     """CRC-32 of each of its Parquet files, by path from its folder."""
 
@@ -145,6 +150,10 @@ class Result(Tables):
     record: Record
     details: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The per-user values behind the test metrics."""
+
+
+def fit_name(key: str, period: int) -> str:
+    return digest([key, period])
 
 
 def answer_name(period: int, part: str, scope: str) -> str:

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ from harness.results.versions import (
     split_of,
 )
 from harness.tasks.layout import Layout, Panel
+
+OTHER_CODE = " (other code)"
 
 
 class Summary(NamedTuple):
@@ -48,6 +50,14 @@ class Row:
     search_trials: int
     """The budget of the search that chose these settings; 0 if none did."""
     suites: list[str]
+    keys: frozenset[str] = frozenset()
+    """Of the trials of its whole lineage. What a suite or a search says of any of them holds for it."""
+    code_mark: str = ""
+    """Follows its name in a figure, if it is from other code and rows beside it are not."""
+
+    @property
+    def marked(self) -> str:
+        return self.model + self.code_mark
 
     @property
     def first(self) -> Record:
@@ -93,12 +103,13 @@ def read_rows(store: Store, keys: Collection[str] = ()) -> list[Row]:
     """A command passes its own trials' `keys`, whose rows are shown whatever has been edited since."""
     finals = [record for record in store.records() if record.stage == "final"]
     check, origins = CodeCheck(store.folder), Origins(store)
-    shown, older = list[Version](), set[Version]()
+    shown, older, lineages = list[Version](), set[Version](), dict[Version, frozenset[str]]()
     for records in group_by(finals, configuration_of):
         for versions in group_by(check.versions(records), lambda version: version.files):
             chosen = shown_versions(versions, keys)
             shown += chosen
             older.update(chosen[1:])
+            lineages |= dict.fromkeys(chosen, frozenset(each.key for one in versions for each in one.records))
 
     rows = []
     for same_name in group_by(shown, lambda version: (version.newest.dataset, version.newest.protocol)):
@@ -107,7 +118,7 @@ def read_rows(store: Store, keys: Collection[str] = ()) -> list[Row]:
             max((each.newest for each in table), key=lambda record: record.finished_at) for table in tables
         ]
         for dataset, table, latest in zip(dataset_labels(newest), tables, newest, strict=True):
-            known = {version: origins.of(version.records) for version in table}
+            known = {version: origins.of(lineages[version]) for version in table}
             variants = model_variants(known, older, store.folder)
             for version, variant, label in zip(table, variants, model_labels(variants), strict=True):
                 # Other content from the same data means that other code has split it.
@@ -124,9 +135,21 @@ def read_rows(store: Store, keys: Collection[str] = ()) -> list[Row]:
                     state="other" if is_outdated else version.state,
                     search_trials=origin.tuning.budget if origin.tuning else 0,
                     suites=origin.suites,
+                    keys=lineages[version],
                 )
                 rows.append(row)
-    return sorted(rows, key=lambda row: (row.dataset, row.protocol, row.model))
+    return sorted(_with_code_marks(rows), key=lambda row: (row.dataset, row.protocol, row.model))
+
+
+def _with_code_marks(rows: list[Row]) -> list[Row]:
+    """A sweep over a data setting joins several tables, so all those of a data set count together."""
+    with_current = {(row.first.dataset, row.protocol) for row in rows if not row.stale}
+    return [
+        replace(row, code_mark=OTHER_CODE)
+        if row.stale and (row.first.dataset, row.protocol) in with_current
+        else row
+        for row in rows
+    ]
 
 
 def newest_record(rows: Iterable[Row]) -> Record:

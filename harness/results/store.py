@@ -1,12 +1,12 @@
 """The output folder: one atomically written result a trial, in JSON and Parquet."""
 
-import json
 import logging
+import os
 import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -15,14 +15,16 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from harness.errors import InputError
-from harness.files import require_writable_folder
+from harness.files import holding, require_writable_folder, size_of
 from harness.plugins.hashing import digest
+from harness.processes import paused_collector
 from harness.results.manifests import SearchRecord, SuiteRecord
 from harness.results.migrations import migrated
 from harness.results.parquet import DAMAGE, checksum, read_arrays, read_frame, write_arrays, write_frame
-from harness.results.record import FORMAT_VERSION, Record, Result, Tables
+from harness.results.record import FORMAT_VERSION, Record, Result, Tables, fit_name
 from harness.tasks.flat import array_hash
 
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -33,11 +35,14 @@ logger = logging.getLogger(__name__)
 class Store:
     """Reading changes nothing. Several commands may write to one folder at once."""
 
-    def __init__(self, folder: Path | str) -> None:
+    def __init__(self, folder: Path | str, keeps_cache: bool = False) -> None:
         self.folder = Path(folder).expanduser().resolve()
+        self.keeps_cache = keeps_cache
+        """For a command that writes to the folder in any case."""
+        self._parsed: dict[str, tuple[tuple[int, int, int], Record]] = {}
         self.damaged: set[Path] = set()
         self.lacking: set[str] = set()
-        """The draws that a warning has said a bundle lacks."""
+        """The metrics that a warning has said a bundle lacks."""
 
     def create(self) -> None:
         try:
@@ -72,8 +77,20 @@ class Store:
     def trial_folder(self, key: str) -> Path:
         return self.folder / "results" / key
 
+    def parts_folder(self, key: str) -> Path:
+        return self.folder / "parts" / key
+
     def search_folder(self, search_id: str) -> Path:
         return self.folder / "searches" / search_id
+
+    def search_file(self, search_id: str) -> Path:
+        return self.search_folder(search_id) / "search.json"
+
+    def suite_file(self, name: str) -> Path:
+        return self.folder / "suites" / f"{file_name(name)}-{digest(name)[:6]}.json"
+
+    def cache_file(self, row_id: str) -> Path:
+        return self.folder / "cache" / f"{row_id}.npz"
 
     def best_file(self, search_id: str) -> Path:
         return self.search_folder(search_id) / "best.yaml"
@@ -84,7 +101,12 @@ class Store:
 
     def records(self) -> list[Record]:
         """Every readable result. A damaged one is named in a warning and in `damaged`."""
-        return self._read_all(Record, self.folder.glob("results/*/result.json"))
+        with paused_collector():
+            return list(filter(None, map(self.record, self.keys())))
+
+    def keys(self) -> list[str]:
+        folder = self.folder / "results"
+        return sorted(os.listdir(folder)) if folder.is_dir() else []
 
     def suites(self) -> list[SuiteRecord]:
         return self._read_all(SuiteRecord, self.folder.glob("suites/*.json"))
@@ -93,10 +115,21 @@ class Store:
         return self._read_all(SearchRecord, self.folder.glob("searches/*/search.json"))
 
     def search(self, search_id: str) -> SearchRecord | None:
-        return self.read(SearchRecord, self.search_folder(search_id) / "search.json")
+        return self.read(SearchRecord, self.search_file(search_id))
 
     def record(self, key: str) -> Record | None:
-        return self.read(Record, self.trial_folder(key) / "result.json")
+        """A command asks for each several times, so it is parsed again only if its file has changed."""
+        path = f"{self.folder}/results/{key}/result.json"
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
+        if key not in self._parsed or self._parsed[key][0] != stamp:
+            if (record := self.read(Record, Path(path))) is None:
+                return None
+            self._parsed[key] = stamp, record
+        return self._parsed[key][1].model_copy()
 
     def find(self, key: str) -> Record | None:
         """A trial's record, if all its files are whole."""
@@ -164,12 +197,15 @@ class Store:
     def weights_file(self, name: str) -> Path:
         return self.folder / "weights" / f"{name}.safetensors"
 
+    def weights_files(self, record: Record) -> list[Path]:
+        """Those that its fits may have left. Up to format 2 a record names only the last."""
+        own = (fit_name(record.key, number) for number in range(1 + len(record.periods)))
+        names = record.fits or [record.weights or "", *own]
+        return [self.weights_file(name) for name in dict.fromkeys(names) if name]
+
     def disk_usage(self, record: Record) -> int:
         """Bytes, with the trained model of each of its fits."""
-        own = sum(file.stat().st_size for file in self.trial_folder(record.key).rglob("*"))
-        weights = self.weights_file(record.weights or "none")
-        models = 1 + len(record.periods) if record.trains else 1
-        return own + models * weights.stat().st_size if weights.exists() else own
+        return sum(map(size_of, [self.trial_folder(record.key), *self.weights_files(record)]))
 
     def data_file(self, name: str) -> Path:
         return self.folder / "splits" / f"{name}.parquet"
@@ -183,7 +219,7 @@ class Store:
             self.damaged.discard(path)
 
     def add_to_suite(self, suite: SuiteRecord) -> None:
-        path = self.folder / "suites" / f"{file_name(suite.name)}-{digest(suite.name)[:6]}.json"
+        path = self.suite_file(suite.name)
         with self.lock("write"):
             stored = self.read(SuiteRecord, path) or SuiteRecord(name=suite.name)
             self.write_text(path, stored.merged(suite).model_dump_json(indent=1))
@@ -206,16 +242,22 @@ class Store:
         folder = self.folder / ".drafts" / uuid.uuid4().hex
         folder.mkdir(parents=True)
         try:
-            yield folder / "draft"
+            with holding(folder):
+                yield folder / "draft"
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def discard(self, path: Path) -> None:
+        """Remove a file or a folder at once, so that no reader finds half of it."""
+        with self.scratch() as draft, suppress(FileNotFoundError):
+            path.rename(draft)
 
     def _read_all(self, kind: type[Stored], paths: Iterable[Path]) -> list[Stored]:
         return [stored for path in sorted(paths) if (stored := self.read(kind, path)) is not None]
 
     def read(self, kind: type[Stored], path: Path) -> Stored | None:
         try:
-            content = json.loads(path.read_bytes())
+            content = from_json(path.read_bytes())
             if content["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer harness. Upgrade to read this folder.")
             return kind.model_validate(migrated(content) if kind is Record else content)

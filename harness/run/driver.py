@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from harness.plan.plan import Plan
 from harness.plan.trial import Trial
+from harness.results.commands import Claim
 from harness.results.parts import drop_parts, save_part
 from harness.results.record import Result
 from harness.run.fit import Fit, FitResult, Report, crashed
 from harness.run.launcher import Lost
-from harness.run.manifests import record_experiments, record_search
+from harness.run.manifests import command_record, record_experiments, record_search
 from harness.run.placement import Placement, Request
 from harness.run.progress import Progress
 from harness.run.scheduler import ATTEMPTS, Scheduler
@@ -22,18 +24,25 @@ logger = logging.getLogger(__name__)
 
 class Driver:
     def __init__(
-        self, plan: Plan, scheduler: Scheduler, placement: Placement, progress: Progress, listener: Listener
+        self,
+        plan: Plan,
+        scheduler: Scheduler,
+        progress: Progress,
+        listener: Listener,
+        claim: Claim,
+        placement: Placement,
     ) -> None:
         self.plan, self.scheduler, self.store = plan, scheduler, scheduler.store
-        self.placement, self.progress, self.listener = placement, progress, listener
+        self.placement, self.progress, self.listener, self.claim = placement, progress, listener, claim
 
     def next_fit(self) -> tuple[Fit, Request] | None:
         """With what it may use. None if no fit is ready, or there is no room for one."""
         if (choice := self.placement.choose(self.scheduler.ready())) is None:
             return None
         fit, request = self.scheduler.start(choice[0]), choice[1]
-        if fit.trials[0].method.trains and (file := self.store.weights_file(fit.weights_key)).exists():
-            fit = replace(fit, weights=file.read_bytes())
+        if fit.trials[0].method.trains:
+            with suppress(FileNotFoundError):
+                fit = replace(fit, weights=self.store.weights_file(fit.weights_key).read_bytes())
         self.placement.reserve(fit, request)
         self.progress.waiting[fit] = request
         return fit, request
@@ -41,6 +50,7 @@ class Driver:
     def fit_started(self, fit: Fit) -> None:
         self.placement.started(fit)
         self.progress.started(fit)
+        self._state_fits()
 
     def fit_reported(self, fit: Fit, report: Report) -> None:
         for trial in fit.trials:
@@ -49,6 +59,7 @@ class Driver:
     def fit_ended(self, fit: Fit, outcome: FitResult | Lost) -> None:
         request = self.placement.release(fit)
         self.progress.stopped(fit)
+        self._state_fits()
         for trial in fit.trials:
             self.listener(trial, None)
         if isinstance(outcome, Lost):
@@ -59,6 +70,9 @@ class Driver:
             self.scheduler.requeue(fit)
         else:
             self._keep(fit, outcome)
+
+    def _state_fits(self) -> None:
+        self.claim.fitting(trial.key for fit in self.progress.running for trial in fit.trials)
 
     def _cause(self, lost: Lost) -> str:
         if lost.timed_out:
@@ -84,6 +98,7 @@ class Driver:
         if record.status != "crashed":
             drop_parts(store, trial.key)
         for search in self.scheduler.end_trial(record):
+            self.claim.state(command_record(self.plan, self.scheduler))
             record_search(store, search)
             if search.is_finished:
                 repeats = {each: self.scheduler.repeats[each] for each in search.experiments}

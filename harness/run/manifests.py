@@ -1,4 +1,4 @@
-"""Write down what the folder remembers beside the trials: the suite, its splits and its searches."""
+"""Write down what the folder remembers beside the trials: the command, its suite, splits and searches."""
 
 import logging
 import time
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import optuna
 
 from harness.methods.method import FAIR
+from harness.plan.assignments import setting_name
 from harness.plan.experiment import Experiment
 from harness.plan.options import Options
 from harness.plan.plan import Plan
@@ -15,7 +16,8 @@ from harness.plan.trial import Trial
 from harness.plan.writing import data_recipe, from_folder
 from harness.plan.yaml_files import yaml_text
 from harness.plugins.sources import InMemory
-from harness.results.manifests import TRADE_OFF, Candidate, Plot, SuiteRecord
+from harness.results.commands import CommandRecord, Unfinished
+from harness.results.manifests import GRID, TRADE_OFF, Candidate, Plot, SuiteRecord
 from harness.results.store import Store, sqlite_uri
 from harness.run.scheduler import Scheduler
 from harness.run.search import Search
@@ -28,7 +30,6 @@ logger = logging.getLogger(__name__)
 def record_start(plan: Plan, scheduler: Scheduler) -> None:
     """All that is known before any fit runs."""
     store = scheduler.store
-    store.create()
     for each in plan.skipped:
         logger.warning("Skipping %s on %s: %s.", each.model, each.dataset, each.reason)
     sources = (each for experiment in plan.experiments for each in experiment.repeats()[0].sources.values())
@@ -54,6 +55,30 @@ def record_start(plan: Plan, scheduler: Scheduler) -> None:
             store.rewrite(record)
 
 
+def command_record(plan: Plan, scheduler: Scheduler) -> CommandRecord:
+    groups = [(experiment.label, trials) for experiment, trials in scheduler.repeats.items()]
+    groups += [(f"search {search.record.model}", search.batch) for search in scheduler.distinct_searches]
+    unfinished = [
+        Unfinished(
+            label=label,
+            record=left[0].new_record(scheduler.store.folder),
+            seeds={trial.key: trial.seed for trial in left},
+            fits=[name for trial in left for name in trial.weights_keys],
+            row_keys=[trial.key for trial in trials],
+        )
+        for label, trials in groups
+        if (left := [trial for trial in trials if trial.key not in scheduler.records])
+    ]
+    datasets = {experiment.dataset for experiment in plan.experiments}
+    return CommandRecord(
+        name=plan.options.name,
+        keys=[*scheduler.records, *(key for each in unfinished for key in each.seeds)],
+        data=[name for each in datasets for name in (each.prepared.content, each.features_hash) if name],
+        searches=[search.record.id for search in scheduler.distinct_searches],
+        unfinished=unfinished,
+    )
+
+
 def record_experiments(store: Store, options: Options, repeats: Mapping[Experiment, list[Trial]]) -> None:
     suite = SuiteRecord(name=options.name, fairness_level=options.fairness_level)
     for experiment, trials in repeats.items():
@@ -68,14 +93,19 @@ def record_experiments(store: Store, options: Options, repeats: Mapping[Experime
 
 
 def _plots(experiment: Experiment, keys: list[str]) -> list[Plot]:
-    method, setting, plots = experiment.method, next(iter(experiment.varied), None), []
-    if kind := experiment.entry.plot:
+    entry, method, plots = experiment.entry, experiment.method, []
+    if experiment.base_of:
+        base = dict.fromkeys(keys, experiment.base_of)
+        return [Plot(kind="sweep", setting=setting_name(key, method), base=base) for key in entry.vary]
+    setting, second, *_ = [*(setting_name(key, method) for key in experiment.varied), None, None]
+    if entry.grid:
+        return [Plot(kind=GRID, setting=setting, second=second, keys=keys)]
+    if kind := entry.plot:
         plots.append(Plot(kind=kind, setting=setting if kind in ("sweep", "time") else None, keys=keys))
-    own = str(setting).rpartition(".")[2].replace("-", "_")
     if experiment.search and experiment.search.test_front and not experiment.parent:
         plots.append(Plot(kind=TRADE_OFF, keys=keys))
-    elif own in method.trade_off and isinstance(method.settings[own], int | float):
-        plots.append(Plot(kind=TRADE_OFF, setting=own, keys=keys))
+    elif setting in method.trade_off and isinstance(method.settings[str(setting)], int | float):
+        plots.append(Plot(kind=TRADE_OFF, setting=setting, keys=keys))
     return plots
 
 
@@ -92,7 +122,7 @@ def record_search(store: Store, search: Search) -> None:
         earlier = [each for each in (stored.selections if stored else []) if each not in record.selections]
         merged.selections = [*earlier, *record.selections]
         if merged != stored:
-            store.write_text(store.search_folder(record.id) / "search.json", merged.model_dump_json(indent=1))
+            store.write_text(store.search_file(record.id), merged.model_dump_json(indent=1))
     if not search.is_finished:
         return
     if chosen := search.chosen():

@@ -2,21 +2,22 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from harness.messages import plural, slow_step
 from harness.plan.experiment import Experiment
 from harness.plan.options import Options
 from harness.plan.plan import Plan
-from harness.results.store import Store
+from harness.results.commands import Claim, claiming
 from harness.run.address import describe_address, reach
 from harness.run.driver import Driver, Listener
 from harness.run.estimate import Estimator
 from harness.run.in_process import run_in_process
 from harness.run.machine import Machine, this_machine
-from harness.run.manifests import record_start
-from harness.run.placement import ClusterPlacement, MachinePlacement, require_room, uses_gpu
+from harness.run.manifests import command_record, record_start
+from harness.run.placement import ClusterPlacement, MachinePlacement, Placement, require_room, uses_gpu
 from harness.run.progress import Progress
 from harness.run.scheduler import Scheduler
 
@@ -34,22 +35,31 @@ class PlannedTrial(NamedTuple):
 def run_plan(plan: Plan, listener: Listener = lambda trial, report: None) -> Scheduler:
     """Run what the store lacks. Ray starts only if there is any. The scheduler then has every record."""
     scheduler, machine = _schedule(plan)
-    record_start(plan, scheduler)
-    if scheduler.is_finished:
-        logger.info("All %d trials are already done.", len(scheduler.reused))
-        return scheduler
+    plan.store.create()
+    with claiming(plan.store, command_record(plan, scheduler)) as claim:
+        if not all(plan.store.record(trial.key) for trial in scheduler.reused):  # `harness rm` came between.
+            scheduler, machine = _schedule(plan)
+            claim.state(command_record(plan, scheduler))
+        record_start(plan, scheduler)
+        if scheduler.is_finished:
+            logger.info("All %d trials are already done.", len(scheduler.reused))
+        else:
+            _run(plan, scheduler, machine, listener, claim)
+    return scheduler
+
+
+def _run(plan: Plan, scheduler: Scheduler, machine: Machine | None, listener: Listener, claim: Claim) -> None:
     options, count = plan.options, scheduler.trials_left().total()
     done = len(scheduler.reused)
     logger.info("%d trials to run, %d already done. %s.", count, done, _where(options, machine))
     # A live bar would draw over a debugger's prompt.
     progress = Progress(scheduler, Estimator(plan, scheduler.store), live=not options.in_process)
+    driver_with = partial(Driver, plan, scheduler, progress, listener, claim)
     if options.in_process and machine:
         with progress:
-            placement = MachinePlacement(options, machine, plan.experiments)
-            run_in_process(Driver(plan, scheduler, placement, progress, listener))
+            run_in_process(driver_with(MachinePlacement(options, machine, plan.experiments)))
     else:
-        _run_on_ray(plan, scheduler, machine, progress, listener)
-    return scheduler
+        _run_on_ray(plan, machine, driver_with)
 
 
 def preview(plan: Plan) -> tuple[list[PlannedTrial], str | None]:
@@ -68,7 +78,7 @@ def preview(plan: Plan) -> tuple[list[PlannedTrial], str | None]:
 
 def _schedule(plan: Plan) -> tuple[Scheduler, Machine | None]:
     """Refuses what cannot run. There is no machine where the fits go to a cluster."""
-    options, store, machine = plan.options, Store(plan.options.out), None
+    options, store, machine = plan.options, plan.store, None
     store.require_writable()
     with slow_step("Looking for stored trials"):
         scheduler = Scheduler(plan.experiments, store)
@@ -103,9 +113,7 @@ def _where(options: Options, machine: Machine | None) -> str:
     return f"{start}, with {plural(len(machine.gpus), 'GPU')}" if machine.gpus else start
 
 
-def _run_on_ray(
-    plan: Plan, scheduler: Scheduler, machine: Machine | None, progress: Progress, listener: Listener
-) -> None:
+def _run_on_ray(plan: Plan, machine: Machine | None, driver_with: Callable[[Placement], Driver]) -> None:
     from harness.run.cluster import connect
     from harness.run.tuner import run_on_tune
 
@@ -117,5 +125,6 @@ def _run_on_ray(
         else:
             placement = ClusterPlacement(plan.options, cluster.nodes, plan.experiments)
             placement.describe(cluster.address, plan.experiments)
-        with progress:
-            run_on_tune(Driver(plan, scheduler, placement, progress, listener), cluster.scratch)
+        driver = driver_with(placement)
+        with driver.progress:
+            run_on_tune(driver, cluster.scratch)

@@ -187,6 +187,9 @@ class Evaluator(Protocol):
     def probe(self, scorer: Any) -> torch.Tensor:
         """A few scores, by which a restored model can be recognised."""
 
+    def embeddings(self, scorer: Any) -> dict[str, pd.DataFrame]:
+        """By output name, with the original ids. A model without embeddings has none."""
+
     def outputs(self, scorer: Any, answers: dict[str, np.ndarray]) -> dict[str, pd.DataFrame]:
         """Tables for the user to keep, by name, with the original ids."""
 
@@ -272,7 +275,6 @@ def without_folder(value: str | type) -> str:
 def embedding_tables(
     embeddings: tuple[torch.Tensor, torch.Tensor] | None, user_ids: np.ndarray, item_ids: np.ndarray
 ) -> dict[str, pd.DataFrame]:
-    """By output name, with the original ids. A model without embeddings has none."""
     if embeddings is None:
         return {}
     tables = {}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple
 
+import pandas as pd
 from typing_extensions import TypeVar
 
 from harness.settings import Values
@@ -43,6 +44,8 @@ class Layout(ABC, Generic[LayoutFacts]):
     fairness_metric: str | None
     uninformed_model: ClassVar[str]
     """It is fair only because it knows nothing."""
+    reports_final_epoch: ClassVar[bool] = False
+    """Whether the selected epoch's metrics are those under `best/`."""
     with_stability: ClassVar[tuple[str, ...]] = ()
     """The metrics whose deviations across runs are compared too."""
 
@@ -83,6 +86,14 @@ class Layout(ABC, Generic[LayoutFacts]):
     @abstractmethod
     def method(self) -> list[str]:
         """Sentences on how the numbers came about."""
+
+    @abstractmethod
+    def group_lines(self) -> dict[str, str]:
+        """What each group is, by its title."""
+
+    def by_user(self, details: pd.DataFrame) -> pd.DataFrame:
+        """A trial's details with one line a user."""
+        return details
 
     def scored_note(self) -> str:
         facts = self.facts

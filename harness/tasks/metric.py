@@ -34,6 +34,12 @@ class Run:
             return [np.arange(self.size)]
         return [self.users.get_indexer(period.user_ids) for period in self.periods]
 
+    @cached_property
+    def each_period(self) -> list[tuple["Run", np.ndarray]]:
+        """As a run of its own, and where its users stand in `users`."""
+        alone = [Run([period]) for period in self.periods]
+        return [(run, self.users.get_indexer(run.users)) for run in alone]
+
     @property
     def has_one_answer_a_user(self) -> bool:
         return len(self.periods) == 1 and len(self.periods[0].user_ids) == self.size

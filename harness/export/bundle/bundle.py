@@ -12,6 +12,7 @@ from harness.errors import InputError
 from harness.export.bundle.models import ModelFiles
 from harness.export.bundle.results import copy_results
 from harness.export.bundle.suites import Reruns
+from harness.files import writing
 from harness.messages import slow_step
 from harness.reporting.leaderboard import read_boards
 from harness.reporting.tables.exports import markdown
@@ -81,19 +82,11 @@ def bundle(out: Path | str = "runs", to: Path | str = "bundle.zip") -> Path:
 
 
 def _pack(root: Path, target: Path) -> None:
-    try:
-        archive = zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}.") from None
-    try:
-        with archive:
-            for file in sorted(root.rglob("*")):
-                name = file.relative_to(root)
-                if file.is_file() and not name.is_relative_to("runs/.locks"):
-                    archive.write(file, name)
-    except BaseException:
-        target.unlink()
-        raise
+    with writing(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted(root.rglob("*")):
+            name = file.relative_to(root)
+            if file.is_file() and not name.is_relative_to("runs/.locks"):
+                archive.write(file, name)
 
 
 def readme(reruns: Reruns, gaps: Sequence[str]) -> str:

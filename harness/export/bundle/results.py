@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from harness.export.bundle.suites import without_folders
 from harness.reporting.boards import Board
-from harness.reporting.stats.samples import Draws
+from harness.reporting.stats.draws import Draws
 from harness.results.parquet import write_arrays
 from harness.results.record import Record, Tables
 from harness.results.scores import StoredRuns
@@ -37,7 +37,7 @@ def copy_results(store: Store, copy: Store, boards: Sequence[Board], records: Se
         copy.add_to_suite(_portable(suite.model_copy(update={"data": {}})))
     for search in store.searches():
         text = _portable(search).model_dump_json(indent=1)
-        copy.write_text(copy.search_folder(search.id) / "search.json", text)
+        copy.write_text(copy.search_file(search.id), text)
 
 
 def _portable(stored: Stored) -> Stored:
@@ -62,7 +62,10 @@ def _draws(runs: StoredRuns, board: Board, record: Record, details: pd.DataFrame
     for name in record.metrics:
         scope, metric = split_scope(name)[0], board.metric(name)
         if name in tested and metric.is_testable and scope + metric.stored_as not in details:
-            draws.sample(scope, metric, len(details))
+            draws.sample(scope, metric)
+        if name in board.panels()[0].metrics and metric.is_testable:
+            for period in range(len(record.periods)):
+                draws.period_sample(scope, metric, period)
         if metric.has_null:
             draws.shuffled(scope, metric)
     return draws.drawn

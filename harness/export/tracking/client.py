@@ -10,8 +10,8 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from harness.errors import InputError
+from harness.export.tracking.content import RunContent
 from harness.export.tracking.database import artifact_root, local_uri, prepare_database
-from harness.export.tracking.runs import RunContent
 from harness.processes import paused_collector
 from harness.results.store import Store
 

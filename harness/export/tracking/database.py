@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from harness.export.tracking.runs import RunContent
+from harness.export.tracking.content import RunContent
 from harness.results.store import Store, sqlite_uri
 
 ARTIFACTS = "mlflow-artifacts"

@@ -22,7 +22,8 @@ from typing import TYPE_CHECKING
 import joblib
 
 from harness.export.tracking.client import ID_TAG, Tracking, open_tracking, tracking_uri
-from harness.export.tracking.runs import Point, legal_name, live_plan
+from harness.export.tracking.content import Point, legal_name
+from harness.export.tracking.runs import live_plan
 from harness.export.tracking.sync import PROCESS_TAG, live_id, sync, try_sync
 from harness.processes import python_command
 from harness.results.record import Record

@@ -1,40 +1,42 @@
 """What MLflow should hold for an output folder. Nothing here talks to MLflow."""
 
+import colorsys
 import hashlib
-import math
-import os
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from harness.errors import InputError
+from harness.export.tracking.content import RunPlan, logged_metrics
 from harness.plugins.hashing import digest
+from harness.reporting.boards import Board
+from harness.reporting.stats.comparisons import TIE_MARK, UNSURE_MARK, WINNER_MARK, PairedTests
 from harness.results.manifests import Candidate, SearchRecord
 from harness.results.record import Record
 from harness.results.rows import Row, newest_record, read_rows, table_panels
 from harness.results.store import Store
 from harness.results.versions import group_by
 from harness.settings import Values
+from harness.tasks.base import BEST
 from harness.tasks.layout import Layout
 
 NO_SUITE = "results"
 LEADERBOARD = "leaderboard"
 """The experiment with every row, since a table's rows may come from several suites."""
 REPORT = "report"
-CURVE_POINTS, MAX_TEXT = 100, 5000
 TABLE_TAG = "harness.table"
 """What a saved view filters on. MLflow's filters cannot escape a name, so it holds a digest."""
-METRICS_VARIABLE = "HARNESS_MLFLOW_METRICS"
-DERIVED = ("std/", "selected/", "valid/")
-ALWAYS = ("runs", "failed", "trials", "epochs_run", "selected_epoch", "peak_memory_mb")
+COLOUR_TAG = "mlflow.runColor"
+SIGNIFICANCE_TAGS = ("significance", "fairness_significance")
+"""Of the accuracy metric and of the fairness metric."""
+VERDICTS = {
+    WINNER_MARK: f"{WINNER_MARK} best",
+    TIE_MARK: f"{TIE_MARK} best",
+    UNSURE_MARK: f"{UNSURE_MARK} too few runs",
+    "": "behind",
+}
+GOLDEN_RATIO = 0.618034
 
 
 @dataclass(frozen=True)
@@ -68,92 +70,6 @@ def read_tables(store: Store) -> list[Table]:
     return [Table(digest([store.id, rows[0].dataset, rows[0].protocol]), rows) for rows in groups]
 
 
-class Point(NamedTuple):
-    key: str
-    value: float
-    timestamp: int
-    step: int
-    """The epoch of a point on a curve, and otherwise 0."""
-
-
-@dataclass
-class RunContent:
-    """A run in MLflow's own terms."""
-
-    name: str
-    status: str
-    start_time: int
-    end_time: int
-    tags: dict[str, str]
-    params: dict[str, str]
-    metrics: list[Point]
-
-
-@dataclass
-class RunPlan:
-    id: str
-    name: str
-    kind: str
-    started_at: float
-    finished_at: float
-    seconds: float = 0.0
-    """The work that it took, without the waits between its parts."""
-    parent: str | None = None
-    failed: bool = False
-    tags: Values = field(default_factory=dict)
-    params: Values = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)
-    logged: list[str] | None = None
-    """The task's metrics that are worth logging. None stands for all."""
-    curves_of: str | None = None
-    """The key of the trial whose curves belong to this run."""
-    artifacts: list[Path] = field(default_factory=list)
-
-    @property
-    def version(self) -> str:
-        """Changes whenever the run has to be written again."""
-        artifacts = [path.name for path in self.artifacts]
-        content = [self.tags, self.metrics, self.logged, artifacts]
-        return digest([self.name, self.finished_at, self.seconds, self.failed, *content])
-
-    def logs(self, name: str) -> bool:
-        if self.logged is None or name in ALWAYS or name.startswith(("train/", "seconds/")):
-            return True
-        return any(name.removeprefix(prefix) in self.logged for prefix in DERIVED)
-
-    def content(
-        self, store: Store, tags: Mapping[str, str], start_time: int | None = None, also: Collection[str] = ()
-    ) -> RunContent:
-        """`also` are logged in any case. Points have the run's start as their time, so they can be resent."""
-        start_time = start_time or milliseconds(self.started_at)
-
-        def is_wanted(name: str) -> bool:
-            return self.logs(name) or legal_name(name) in also
-
-        values = [(name, value, 0) for name, value in self.metrics.items() if is_wanted(name)]
-        curves = store.curves(self.curves_of) if self.curves_of else pd.DataFrame()
-        for name in filter(is_wanted, set(curves) - {"epoch"}):
-            points = curves[name].to_numpy()
-            known = np.flatnonzero(np.isfinite(points))
-            thinned = known[:: -math.ceil(max(1, len(known)) / CURVE_POINTS)]
-            epochs = curves["epoch"].to_numpy()[thinned]
-            values += zip(repeat(name), points[thinned].tolist(), epochs.tolist())
-        return RunContent(
-            self.name,
-            "FAILED" if self.failed else "FINISHED",
-            start_time,
-            # MLflow shows the end less the start as a duration, which people read as the cost.
-            start_time + milliseconds(self.seconds),
-            {key: str(value)[:MAX_TEXT] for key, value in {**self.tags, **tags}.items()},
-            {legal_name(key): str(value)[:MAX_TEXT] for key, value in self.params.items()},
-            [Point(legal_name(name), value, start_time, int(step)) for name, value, step in values],
-        )
-
-
-def milliseconds(seconds: float) -> int:
-    return int(seconds * 1000)
-
-
 def live_plan(record: Record) -> RunPlan:
     """For a trial that is training, from its record so far."""
     which = f"seed {record.seed}" if record.stage == "final" else "search trial"
@@ -166,7 +82,7 @@ def live_plan(record: Record) -> RunPlan:
         finished_at=record.started_at,
         tags=_about(record, record.dataset, record.model) | {"key": record.key},
         params=_params(record) | {"seed": record.seed},
-        logged=_logged(usual),
+        logged=logged_metrics(usual),
     )
 
 
@@ -174,10 +90,17 @@ def plan_experiments(store: Store, tables: list[Table]) -> dict[str, list[RunPla
     """Each experiment's runs, parents before their children."""
     experiments: dict[str, list[RunPlan]] = defaultdict(list)
     for table in tables:
-        logged = _logged(table.metrics)
-        for row in table.rows:
+        logged = logged_metrics(table.metrics)
+        tests = PairedTests(store, Board(table.rows), list(filter(table.has, table.metrics)))
+        # In the order of their first trials, so that a new row changes no other's colour.
+        for number, row in enumerate(
+            sorted(table.rows, key=lambda row: min(each.started_at for each in row.records))
+        ):
             parent = _row_run(row, table.key, logged)
+            parent.tags |= _significance(tests, row) | {COLOUR_TAG: _colour(number)}
             seeds = [_seed_run(store, row, record, logged) for record in row.records]
+            for place, seed in enumerate(seeds):
+                seed.tags[COLOUR_TAG] = _colour(place)
             for suite in row.suites or [NO_SUITE]:
                 experiments[suite] += [parent, *seeds]
             if LEADERBOARD not in row.suites:
@@ -200,27 +123,45 @@ def search_key(store: Store, search: SearchRecord) -> str:
     return digest([store.id, search.id])
 
 
+def objective_names(store: Store, search: SearchRecord) -> list[str]:
+    """As its runs have them. There are none until it has a trial."""
+    records = (store.record(key) for candidate in search.candidates for key in candidate.keys)
+    record = next(filter(None, records), None)
+    return [validation_name(name, record.layout) for name in search.objectives] if record else []
+
+
 def search_run_id(search: SearchRecord) -> str:
     """MLflow cannot change a parameter, so another choice needs another run."""
     return f"{search.id}/chose {search.selections[-1].number}" if search.selections else search.id
 
 
-def _logged(metrics: Iterable[str]) -> list[str] | None:
-    wanted = os.environ.get(METRICS_VARIABLE) or "table"
-    if wanted not in ("table", "all"):
-        raise InputError(f"{METRICS_VARIABLE} must be table or all, not {wanted!r}")
-    return None if wanted == "all" else sorted(set(metrics))
-
-
-def legal_name(name: str) -> str:
-    """MLflow rejects a whole batch for one odd metric or parameter name, or one that looks like a path."""
-    parts = re.sub(r"[^\w\-. /]", "_", name)[:250].split("/")
-    return "/".join(part if part.strip(".") else "_" for part in parts)
-
-
 def _about(record: Record, dataset: str, model: str) -> Values:
-    tags = {"dataset": dataset, "protocol": record.protocol, "model": model, "code": record.code_hash}
-    return tags | {"generated_data": record.facts.generated, "repeat": record.repeat}
+    tags: Values = {"dataset": dataset, "protocol": record.protocol, "model": model, "code": record.code_hash}
+    tags |= {"fingerprint": record.fingerprint, "repeat": record.repeat}
+    if version := record.environment.get("packages", {}).get("harness"):
+        tags["harness.version"] = version
+    return tags | {"generated_data": record.facts.generated}
+
+
+def _significance(tests: PairedTests, row: Row) -> dict[str, str]:
+    marks = (tests.marks(metric).get(row) for metric in tests.board.headline)
+    return {
+        tag: "not tested" if mark is None else VERDICTS[mark]
+        for tag, mark in zip(SIGNIFICANCE_TAGS, marks, strict=False)
+    }
+
+
+def _colour(number: int) -> str:
+    """MLflow's own palette is small, and it picks from it at random."""
+    parts = colorsys.hls_to_rgb((0.57 + number * GOLDEN_RATIO) % 1, (0.42, 0.62, 0.28)[number // 5 % 3], 0.75)
+    return "#" + "".join(f"{round(255 * part):02x}" for part in parts)
+
+
+def validation_name(metric: str, layout: Layout) -> str:
+    """`selected/` always stands for the selected epoch, even where a task's plain metrics are the last's."""
+    if layout.reports_final_epoch and not metric.startswith(BEST):
+        return f"final/{metric}"
+    return f"selected/{metric.removeprefix(BEST)}"
 
 
 def _params(record: Record) -> Values:
@@ -252,6 +193,10 @@ def _row_run(row: Row, table: str, logged: list[str] | None) -> RunPlan:
         | {"search_trials": row.search_trials, "other_code": row.stale, TABLE_TAG: table},
         params=_params(row.first),
         metrics=metrics | {"runs": len(row.finished), "failed": len(row.failed)},
+        seeds=[record.key for record in row.records],
+        curves=[f"valid/{name}" for name in row.first.layout.headline]
+        if any(each.epochs_run for each in row.records)
+        else [],
         logged=logged,
     )
 
@@ -259,12 +204,16 @@ def _row_run(row: Row, table: str, logged: list[str] | None) -> RunPlan:
 def _seed_run(store: Store, row: Row, record: Record, logged: list[str] | None) -> RunPlan:
     run = _trial_run(record, record.key, f"{row.model} seed {record.seed}", row.id, logged)
     run.tags |= _about(record, row.dataset, row.model)
-    run.artifacts = sorted(store.trial_folder(record.key).glob("outputs/*"))
+    if record.outputs:
+        run.artifacts = sorted(store.trial_folder(record.key).glob("outputs/*"))
     return run
 
 
 def _trial_run(record: Record, run_id: str, name: str, parent: str, logged: list[str] | None) -> RunPlan:
-    metrics = record.metrics | {f"selected/{name}": value for name, value in record.validation.items()}
+    layout = record.layout
+    metrics = record.metrics | {
+        validation_name(name, layout): value for name, value in record.validation.items()
+    }
     metrics |= {f"seconds/{name}": value for name, value in record.seconds.items()}
     metrics |= {"epochs_run": record.epochs_run, "peak_memory_mb": record.peak_memory / 2**20}
     if record.selected_epoch is not None:
@@ -312,8 +261,7 @@ def _search_runs(store: Store, search: SearchRecord) -> list[RunPlan]:
         chosen = search.candidates[search.selections[-1].number]
         parent.tags["chosen_trial"] = chosen.number
         parent.params |= {f"chosen.{key}": value for key, value in chosen.settings.items()}
-        values = zip(search.objectives, chosen.values or [], strict=False)
-        parent.metrics |= {f"selected/{name}": value for name, value in values}
+        parent.metrics |= dict(zip(objective_names(store, search), chosen.values or [], strict=False))
     if (best := store.best_file(search.id)).exists():
         parent.tags["content"], parent.artifacts = _content(best), [best]
     return [parent, *trials]
@@ -327,10 +275,13 @@ def _search_trial_runs(store: Store, search: SearchRecord) -> Iterator[RunPlan]:
             if len(candidate.keys) > 1:
                 name += f" seed {record.seed}"
             usual = [metric for panel in record.layout.panels([]) for metric in panel.metrics]
-            logged = _logged([*search.objectives, *usual])
+            logged = logged_metrics([*search.objectives, *usual])
             run = _trial_run(record, f"{search.id}/{candidate.number}/{record.key}", name, parent, logged)
             run.tags |= _about(record, search.dataset, search.model)
             run.tags |= {TABLE_TAG: table, "outcome": _outcome(search, candidate)}
+            run.tags[COLOUR_TAG] = _colour(
+                candidate.number * len(candidate.keys) + candidate.keys.index(record.key)
+            )
             yield run
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shutil
 import socket
 import time
 import uuid
@@ -15,9 +16,17 @@ import psutil
 
 from harness.data.named.downloads import file_stamp
 from harness.export.tracking.client import ID_TAG, WRITER_TAG, Tracking, open_tracking, tracking_uri
-from harness.export.tracking.database import database_file, insert_runs, local_uri
-from harness.export.tracking.runs import RunContent, RunPlan, milliseconds, plan_experiments, read_tables
-from harness.export.tracking.views import View, plan_views
+from harness.export.tracking.content import RunContent, RunPlan, milliseconds
+from harness.export.tracking.database import ARTIFACTS, database_file, insert_runs, local_uri
+from harness.export.tracking.runs import LEADERBOARD, NO_SUITE, TABLE_TAG, plan_experiments, read_tables
+from harness.export.tracking.views import (
+    NOTE_TAG,
+    VIEW_PREFIX,
+    View,
+    keeping_users_text,
+    plan_views,
+    with_seed_links,
+)
 from harness.messages import slow_step, step_progress
 from harness.plugins.hashing import digest
 from harness.results.store import Store
@@ -25,7 +34,7 @@ from harness.results.store import Store
 if TYPE_CHECKING:
     from mlflow.entities import Experiment, Run
 
-VERSION_TAG, PARENT_TAG = "harness.version", "mlflow.parentRunId"
+CHECKSUM_TAG, PARENT_TAG = "harness.checksum", "mlflow.parentRunId"
 PROCESS_TAG = "harness.process"
 """The host and the id of the process that logs a run's curve while it trains."""
 RUNS_AT_ONCE = 200
@@ -49,6 +58,7 @@ def try_sync(store: Store, uri: str | None = None) -> str | None:
     """Returns what went wrong."""
     uri = uri or tracking_uri(store)
     store.create()
+    store.keeps_cache = True
     try:
         with store.lock("mlflow"):
             _sync(store, uri)
@@ -79,8 +89,8 @@ def _sync(store: Store, uri: str) -> None:
         return
     # Importing MLflow and listing its runs takes seconds, so skip both if neither side has changed.
     marker, database = store.folder / ".synced", database_file(store)
-    versions = {name: [(plan.id, plan.version) for plan in plans] for name, plans in experiments.items()}
-    wanted = digest([versions, [view.state for view in views]])
+    checksums = {name: [(plan.id, plan.checksum) for plan in plans] for name, plans in experiments.items()}
+    wanted = digest([checksums, [view.saved for view in views]])
     if database.exists() and marker.exists() and marker.read_text() == wanted + file_stamp(database):
         return
     _write_experiments(store, uri, experiments, views)
@@ -91,17 +101,22 @@ def _write_experiments(
     store: Store, uri: str, experiments: dict[str, list[RunPlan]], views: list[View]
 ) -> None:
     failures, done, total = [], 0, sum(map(len, experiments.values()))
+    written: dict[str, tuple[str, str]] = {}
+    # A suite may have lost all its rows. The leaderboard comes last, since it links to the suites' runs.
+    names = dict.fromkeys([*experiments, *(suite.name for suite in store.suites()), NO_SUITE, LEADERBOARD])
     with open_tracking(store, uri) as tracking:
-        for name, plans in experiments.items():
-            writer = _ExperimentWriter(tracking, experiment := tracking.experiment(name))
+        for name in sorted(names, key=lambda name: name == LEADERBOARD):
+            plans = experiments.get(name, [])
+            if not (experiment := tracking.experiment(name) if plans else tracking.find_experiment(name)[1]):
+                continue
+            writer = _ExperimentWriter(tracking, experiment)
             for plan in plans:
-                failures += writer.write(plan)
+                failures += writer.write(with_seed_links(plan, written) if name == LEADERBOARD else plan)
                 done += 1
                 step_progress(f"{done:,} of {total:,} runs")
             writer.finish()
-            for view in views:
-                if view.experiment == name and experiment.tags.get(view.tag) != view.state:
-                    tracking.client.set_experiment_tag(experiment.experiment_id, view.tag, view.state)
+            writer.write_views([view for view in views if view.experiment == name])
+            written |= {plan: (experiment.experiment_id, run) for plan, run in writer.run_ids.items()}
     if failures:
         raise UploadsFailed(
             f"MLflow has every number, but lacks {len(failures)} of the files ({failures[0]})"
@@ -127,7 +142,7 @@ class _ExperimentWriter:
         tags = self.tracking.own_tags(plan.id) | {"kind": plan.kind}
         if plan.parent:
             tags[PARENT_TAG] = self.run_ids[plan.parent]
-        final_tags = tags | {VERSION_TAG: plan.version}
+        final_tags = tags | {CHECKSUM_TAG: plan.checksum}
         run = self._existing(plan) or self.others.get(_identity(final_tags))
         if run is None and self.tracking.is_own and not plan.artifacts:
             self.run_ids[plan.id] = uuid.uuid4().hex
@@ -148,6 +163,21 @@ class _ExperimentWriter:
         for run_id, run in self.unused.items():
             if not (self.tracking.store.damaged or _is_training(run)):
                 self.client.delete_run(run_id)
+                if self.tracking.is_own:
+                    shutil.rmtree(self.tracking.store.folder / ARTIFACTS / run_id, ignore_errors=True)
+
+    def write_views(self, views: list[View]) -> None:
+        """A view goes with the last of its runs, unless those of another copy of the folder remain."""
+        experiment, store = self.experiment, self.tracking.store
+        for view in views:
+            if experiment.tags.get(view.tag) != view.saved:
+                self.client.set_experiment_tag(experiment.experiment_id, view.tag, view.saved)
+        emptied = {run.data.tags.get(TABLE_TAG) for run in self.unused.values() if not store.damaged}
+        emptied -= {view.key for view in views} | {
+            run.data.tags.get(TABLE_TAG) for run in self.others.values()
+        }
+        for tag in experiment.tags.keys() & {f"{VIEW_PREFIX}{key}" for key in emptied}:
+            self.client.delete_experiment_tag(experiment.experiment_id, tag)
 
     def _existing(self, plan: RunPlan) -> Run | None:
         run = self.own.pop(plan.id, None)
@@ -172,7 +202,7 @@ class _ExperimentWriter:
         self.new = []
 
     def _update(self, run: Run, plan: RunPlan, tags: dict[str, str]) -> list[str]:
-        """The version comes last, so the next sync makes good a kill or a failed upload."""
+        """The checksum comes last, so the next sync makes good a kill or a failed upload."""
         run_id, held = run.info.run_id, run.data.metrics
         # MLflow cannot drop a metric, so one that the run holds must not go stale.
         content = plan.content(self.tracking.store, tags, run.info.start_time, also=held.keys())
@@ -183,12 +213,16 @@ class _ExperimentWriter:
             for point in content.metrics
             if point.step or held.get(point.key) != point.value
         ]
+        if NOTE_TAG in content.tags:
+            content.tags[NOTE_TAG] = keeping_users_text(
+                content.tags[NOTE_TAG], run.data.tags.get(NOTE_TAG, "")
+            )
         self.tracking.log(run_id, replace(content, metrics=metrics))
         if run.info.run_name != plan.name:
             self.client.update_run(run_id, name=plan.name)
         self.client.set_terminated(run_id, content.status, content.end_time)
         if not (failures := list(self._upload(run_id, plan.artifacts))):
-            self.client.set_tag(run_id, VERSION_TAG, plan.version)
+            self.client.set_tag(run_id, CHECKSUM_TAG, plan.checksum)
         return failures
 
     def _upload(self, run_id: str, paths: list[Path]) -> Iterator[str]:
@@ -204,7 +238,7 @@ class _ExperimentWriter:
 
 
 def _identity(tags: Mapping[str, str]) -> tuple[str | None, ...]:
-    return tuple(tags.get(key) for key in (ID_TAG, PARENT_TAG, VERSION_TAG))
+    return tuple(tags.get(key) for key in (ID_TAG, PARENT_TAG, CHECKSUM_TAG))
 
 
 def _is_training(run: Run) -> bool:

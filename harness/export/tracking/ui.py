@@ -14,12 +14,10 @@ from harness.export.tracking.client import Tracking, mlflow_environment, open_tr
 from harness.export.tracking.database import artifact_root, local_uri
 from harness.export.tracking.runs import LEADERBOARD, REPORT, read_tables
 from harness.export.tracking.sync import sync
-from harness.export.tracking.views import plan_views
+from harness.export.tracking.views import MODE, plan_views
 from harness.results.store import Store
 
 HOST = "127.0.0.1"
-MODE = "workflowType=machine_learning"
-"""Without it MLflow opens its pages for language models."""
 
 
 class Link(NamedTuple):

@@ -1,6 +1,7 @@
 """The figures of one board's test results."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.stats import kendalltau, rankdata
@@ -9,29 +10,41 @@ from harness.reporting.boards import Board
 from harness.reporting.figures.drawing import (
     BLUE,
     GREY,
+    HEIGHT,
     RED,
     Drawing,
     axis_label,
+    in_parts,
     is_narrow,
     means_and_deviations,
     panels,
     row_panels,
     scatter_panel,
 )
-from harness.reporting.figures.fitting import LONGEST_LINE, legend, page_width, text_height, wrapped
+from harness.reporting.figures.fitting import (
+    LONGEST_LINE,
+    legend,
+    page_height,
+    page_width,
+    text_height,
+    wrapped,
+)
 from harness.reporting.figures.groups import item_groups, user_groups
 from harness.reporting.figures.point_labels import label_points
-from harness.reporting.stats.samples import read_nulls
+from harness.reporting.stats.samples import Null, read_nulls
 from harness.results.rows import Row
 from harness.results.store import Store
-
-MOST_LABELS = 40
 
 
 def board_figures(store: Store, board: Board, axes: Sequence[str] = ()) -> Iterator[Drawing]:
     """`axes` names the y and the x metric of the scatter plot."""
-    drawings = (trade_off(board, axes), item_groups(board), user_groups(board), seed_spread(store, board))
-    return filter(None, (*drawings, sampled_against_full(board)))
+    rows = board.having(board.newest.accuracy_metric)
+    yield from filter(None, [trade_off(board, axes)])
+    yield from in_parts(partial(item_groups, board), rows)
+    yield from in_parts(partial(user_groups, board), rows)
+    if len(rows) > 1 and any(len(row.finished) > 1 for row in rows):
+        yield from in_parts(partial(seed_spread, board, read_nulls(store, board, board.headline)), rows)
+    yield from filter(None, [sampled_against_full(board)])
 
 
 def pareto_front(accuracy: np.ndarray, unfairness: np.ndarray) -> np.ndarray:
@@ -72,9 +85,10 @@ def trade_off(board: Board, metrics: Sequence[str] = ()) -> Drawing | None:
         if any(map(board.is_uninformed, rows)):
             caption += " A random or constant model is never on it."
     order = np.argsort(~front, kind="stable")
-    label_points(axes, np.column_stack([x, y])[order], [rows[i].model for i in order[:MOST_LABELS]])
-    if len(rows) > MOST_LABELS:
-        caption += f" Only {MOST_LABELS} points are named: the front, then the most accurate."
+    if (named := label_points(axes, np.column_stack([x, y])[order], [rows[i].marked for i in order])) < len(
+        rows
+    ):
+        caption += f" Only {named} points are named: the front, then the most accurate."
     title = " against ".join(map(board.title_of, metrics))
     return Drawing("Accuracy against fairness" if metrics == board.headline else title, caption, figure)
 
@@ -92,19 +106,20 @@ def _front(board: Board, rows: list[Row], metrics: Sequence[str]) -> np.ndarray:
     return front
 
 
-def seed_spread(store: Store, board: Board) -> Drawing | None:
-    rows = board.having(board.newest.accuracy_metric)
-    if len(rows) < 2 or all(len(row.finished) < 2 for row in rows):
-        return None
-    figure, all_axes = row_panels([row.model for row in rows], len(board.headline), 0.2)
+def seed_spread(board: Board, nulls: dict[str, dict[Row, Null]], rows: list[Row]) -> Drawing:
+    figure, all_axes = row_panels(rows, len(board.headline), 0.2)
     for axes, metric in zip(all_axes, board.headline, strict=True):
         runs = [(value, place) for place, row in enumerate(rows) for value in _runs(row, metric)]
-        axes.plot(*np.transpose(runs), "o", color=BLUE, alpha=0.55, ms=4, label="One run")
+        axes.plot(*np.reshape(runs, (-1, 2)).T, "o", color=BLUE, alpha=0.55, ms=4, label="One run")
         places = range(len(rows))
         axes.plot(means_and_deviations(rows, metric)[0], places, "|", color="black", ms=9, label="Mean")
-        if nulls := read_nulls(store, board, [metric]).get(metric):
-            spans = np.transpose([(rows.index(row), null.low, null.high) for row, null in nulls.items()])
-            axes.hlines(*spans, color=RED, alpha=0.25, lw=7, zorder=1, label="95% of shuffled groups")
+        by_row = nulls.get(metric, {})
+        if spans := [
+            (place, by_row[row].low, by_row[row].high) for place, row in enumerate(rows) if row in by_row
+        ]:
+            axes.hlines(
+                *np.transpose(spans), color=RED, alpha=0.25, lw=7, zorder=1, label="95% of shuffled groups"
+            )
         axes.set_xlabel(axis_label(board, metric))
         axes.grid(axis="y")
     legend(figure)
@@ -117,12 +132,16 @@ def sampled_against_full(board: Board) -> Drawing | None:
     rows = board.having(*metrics)
     if len(rows) < 2:
         return None
-    sampled, full = (means_and_deviations(rows, metric)[0] for metric in metrics)
-    left, right = rankdata(-sampled, "ordinal"), rankdata(-full, "ordinal")
     # A narrow page has room for the names on one side only.
     room = min(LONGEST_LINE, page_width() - 2.05 if is_narrow() else (page_width() - 2.7) / 2)
-    names = [wrapped(row.model, room) for row in rows]
-    figure, (axes,) = panels(1, 0.5 + len(rows) * (0.06 + max(map(text_height, names))))
+    names = [wrapped(row.marked, room) for row in rows]
+    row_height = 0.06 + max(map(text_height, names))
+    most = max(2, int((min(page_height(), HEIGHT) - 0.6) / row_height))
+    cut = f" Only the first {most} rows are drawn." if len(rows) > most else ""
+    rows, names = rows[:most], names[:most]
+    sampled, full = (means_and_deviations(rows, metric)[0] for metric in metrics)
+    left, right = rankdata(-sampled, "ordinal"), rankdata(-full, "ordinal")
+    figure, (axes,) = panels(1, 0.5 + len(rows) * row_height)
     for start, end in zip(left, right, strict=True):
         colour = GREY if start == end else BLUE if end < start else RED
         axes.plot([0, 1], [start, end], "o-", color=colour, ms=3.5, lw=1.2)
@@ -138,7 +157,7 @@ def sampled_against_full(board: Board) -> Drawing | None:
     caption = "Best at the top. Blue lines gain places when the whole catalogue is ranked; orange ones lose."
     if np.ptp(sampled) and np.ptp(full):
         caption += f" Kendall's τ between the orders is {kendalltau(sampled, full).statistic:.2f}."
-    return Drawing("Order under sampled and full ranking", caption, figure)
+    return Drawing("Order under sampled and full ranking", caption + cut, figure)
 
 
 def _runs(row: Row, metric: str) -> list[float]:

@@ -4,9 +4,9 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib.style
@@ -14,14 +14,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import Bbox
 
 from harness.messages import printable
 from harness.reporting.boards import Board
 from harness.reporting.figures.fitting import (
-    MARGIN,
     SMALL,
     lay_out,
+    page_height,
     page_width,
     text_height,
     text_width,
@@ -30,8 +29,9 @@ from harness.reporting.figures.fitting import (
 from harness.results.rows import Row
 from harness.tasks.metric import Direction
 
-WIDTH = 8.5
-"""Inches."""
+WIDTH, HEIGHT = 6.5, 8.0
+"""Inches: the text of a page, with room for a caption."""
+MOST_ROWS = 40
 NARROW = 5.5
 """Below this width the text is smaller, and panels stand above each other."""
 TICK_STEPS = [1, 2, 2.5, 5, 10]
@@ -73,9 +73,9 @@ class Drawing:
 
 
 @contextmanager
-def styled(width: float = WIDTH) -> Iterator[None]:
-    """Figures that are made and saved inside are this many inches wide."""
-    sized = {"figure.figsize": (width, width), "font.size": SMALL if width < NARROW else STYLE["font.size"]}
+def styled(width: float = WIDTH, height: float = HEIGHT) -> Iterator[None]:
+    """Figures that are made and saved inside are this many inches wide, and at most so tall."""
+    sized = {"figure.figsize": (width, height), "font.size": SMALL if width < NARROW else STYLE["font.size"]}
     with matplotlib.style.context(["default", STYLE | sized]), warnings.catch_warnings():
         # The page shows such characters in the browser's own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -89,16 +89,31 @@ def as_svg(figure: Figure) -> str:
     return base64.b64encode(svg.getvalue()).decode()
 
 
-def as_pdf(figure: Figure, heading: str) -> bytes:
-    """The heading stands above the figure, on a page that is as wide as the figure and a little taller."""
+def as_pdf(figure: Figure, title: str = "") -> bytes:
+    """A paper has its own caption, so the title is only among the file's properties."""
     lay_out(figure)
-    width, height = figure.get_size_inches()
-    heading = wrapped(heading, width - 2 * MARGIN)
-    text = figure.text(MARGIN / width, 1 + MARGIN / height, heading, va="bottom", color=GREY)
-    page = Bbox.from_bounds(0, 0, width, height + text_height(heading) + 2 * MARGIN)
-    figure.savefig(pdf := io.BytesIO(), format="pdf", bbox_inches=page, metadata={"CreationDate": None})
-    text.remove()
+    figure.savefig(
+        pdf := io.BytesIO(), format="pdf", metadata={"Title": printable(title), "CreationDate": None}
+    )
     return pdf.getvalue()
+
+
+def in_parts(draw: Callable[[list[Row]], Drawing | None], rows: list[Row]) -> Iterator[Drawing]:
+    """As many figures of one title as keep each within a page."""
+    if len(rows) > MOST_ROWS:
+        for part in in_parts(draw, rows[:MOST_ROWS]):
+            yield replace(part, caption=f"{part.caption} Only the first {MOST_ROWS} rows are drawn.")
+        return
+    if not rows or (drawing := draw(rows)) is None:
+        return
+    if drawing.figure.get_figheight() <= page_height():
+        lay_out(drawing.figure)
+    if (height := drawing.figure.get_figheight()) <= page_height() or len(rows) == 1:
+        yield drawing
+        return
+    size = math.ceil(len(rows) / math.ceil(1.1 * height / page_height()))
+    for start in range(0, len(rows), size):
+        yield from in_parts(draw, rows[start : start + size])
 
 
 def is_narrow() -> bool:
@@ -127,12 +142,12 @@ def scatter_panel(points: int) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def row_panels(names: Sequence[str], count: int, row_height: float) -> tuple[Figure, list[Axes]]:
-    """Panels with one labelled line a name, so that no number of models crowds them."""
-    labels = [wrapped(name) for name in names]
+def row_panels(rows: Sequence[Row], count: int, row_height: float) -> tuple[Figure, list[Axes]]:
+    """Panels with one labelled line a row, so that no number of models crowds them."""
+    labels = [wrapped(row.marked) for row in rows]
     row_height = max(row_height, 0.04 + max(map(text_height, labels)))
     stacked = page_width() - max(map(text_width, labels)) < 1.9 * count
-    figure, axes = panels(count, 0.6 + row_height * (len(names) + 0.2), page_width() if stacked else 1)
+    figure, axes = panels(count, 0.6 + row_height * (len(rows) + 0.2), page_width() if stacked else 1)
     for each in axes:
         name_rows(each, labels if stacked or each is axes[0] else [""] * len(labels))
     return figure, axes
@@ -145,11 +160,11 @@ def name_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.grid(axis="x")
 
 
-def small_multiples(titles: Sequence[str], **sharing: Any) -> tuple[Figure, list[Axes]]:
-    figure, axes = panels(len(titles), 1.55, 1.6 if is_narrow() else 1.8, **sharing)
+def small_multiples(rows: Sequence[Row], **sharing: Any) -> tuple[Figure, list[Axes]]:
+    figure, axes = panels(len(rows), 1.4, 1.5, **sharing)
     figure.set_figheight(figure.get_figheight() + 0.4)
-    for each, title in zip(axes, titles, strict=True):
-        each.set_title(printable(title))
+    for each, row in zip(axes, rows, strict=True):
+        each.set_title(printable(row.marked))
         each.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         each.grid(axis="y")
     return figure, axes

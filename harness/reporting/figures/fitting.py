@@ -33,6 +33,10 @@ def page_width() -> float:
     return rcParams["figure.figsize"][0]
 
 
+def page_height() -> float:
+    return rcParams["figure.figsize"][1]
+
+
 def text_width(text: str, size: float | None = None) -> float:
     ems = max(sum(map(_ems, line)) for line in text.split("\n"))
     return ems * (size or rcParams["font.size"]) / 72
@@ -88,9 +92,6 @@ def legend(figure: Figure, entries: Sequence[tuple[Artist, str]] | None = None) 
         labels,
         ncols=math.ceil(len(labels) / math.ceil(len(labels) / columns)),
         loc="upper center",
-        # Matplotlib's own anchor is the page, and a PDF's page also holds the heading.
-        bbox_to_anchor=(0.5, 1),
-        bbox_transform=figure.transFigure,
         borderaxespad=0,
         handlelength=HANDLE,
         handletextpad=HANDLE_GAP,
@@ -179,9 +180,9 @@ def _ticks(axes: Axes) -> list[tuple[float, str]]:
 
 
 def _is_crowded(axes: Axes, upright: bool = False) -> bool:
-    extent, (low, high) = text_height if upright else text_width, axes.get_xlim()
-    scale = axes.bbox.width / axes.figure.dpi / abs(high - low)
+    extent, to_pixels = text_height if upright else text_width, axes.get_xaxis_transform().transform
+    ticks = [(to_pixels((place, 0))[0] / axes.figure.dpi, label) for place, label in _ticks(axes)]
     return any(
-        (right - left) * scale < (extent(first) + extent(second)) / 2 + (0.01 if upright else MARGIN)
-        for (left, first), (right, second) in pairwise(_ticks(axes))
+        right - left < (extent(first) + extent(second)) / 2 + (0.01 if upright else MARGIN)
+        for (left, first), (right, second) in pairwise(ticks)
     )

@@ -6,18 +6,19 @@ from harness.data.grouping import GroupNames
 from harness.reporting.boards import Board
 from harness.reporting.figures.drawing import COLOURS, Drawing, axis_label, bars, row_panels
 from harness.reporting.figures.fitting import legend
+from harness.results.rows import Row
 
 Series = list[tuple[str, str, str]]
 """The metric, name and colour of each bar."""
 
 
-def item_groups(board: Board) -> Drawing | None:
-    rows, groups = board.having(board.newest.accuracy_metric), board.layout.facts.item_groups
+def item_groups(board: Board, rows: list[Row]) -> Drawing | None:
+    groups = board.layout.facts.item_groups
     fairness, k = board.newest.fairness_metric or "", board.layout.facts.k
     family = "weighted_exposure" if "weighted" in fairness else "exposure"
-    if groups is None or len(rows) < 2 or not (exposures := group_series(board, f"{family}_{k}")):
+    if groups is None or len(board.rows) < 2 or not (exposures := group_series(board, f"{family}_{k}")):
         return None
-    figure, (hits, exposure) = row_panels([row.model for row in rows], 2, 0.11 * max(3, len(exposures)))
+    figure, (hits, exposure) = row_panels(rows, 2, 0.11 * max(3, len(exposures)))
     bars(hits, rows, group_series(board, f"hr_{k}"))
     bars(exposure, rows, exposures)
     sizes, demands = board.newest.facts.group_sizes, group_series(board, "demand")
@@ -42,14 +43,13 @@ def item_groups(board: Board) -> Drawing | None:
     return Drawing("Hit rate and exposure by item group", caption, figure)
 
 
-def user_groups(board: Board) -> Drawing | None:
-    rows, groups = board.having(board.newest.accuracy_metric), board.layout.facts.user_groups
-    if groups is None or not rows:
+def user_groups(board: Board, rows: list[Row]) -> Drawing | None:
+    if (groups := board.layout.facts.user_groups) is None:
         return None
     colours = _colours(groups, board.newest.facts.measured_user_groups)
     if not (series := _series(board, f"ndcg_{board.layout.facts.k}_users", groups, colours)):
         return None
-    figure, (axes,) = row_panels([row.model for row in rows], 1, 0.13 * len(series))
+    figure, (axes,) = row_panels(rows, 1, 0.13 * len(series))
     bars(axes, rows, series)
     axes.set_xlabel(axis_label(board, f"{board.scope}ndcg_{board.layout.facts.k}"))
     legend(figure)

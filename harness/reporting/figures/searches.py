@@ -10,10 +10,12 @@ from matplotlib.ticker import MaxNLocator
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from harness.reporting.figures.drawing import BLUE, COLOURS, GREY, RED, Drawing, directed, name_rows, panels
-from harness.reporting.figures.fitting import legend, text_height, wrapped
+from harness.reporting.figures.fitting import legend, page_height, text_height, wrapped
 from harness.results.manifests import Candidate, SearchRecord
 
 FEWEST_FOR_IMPORTANCE = 5
+LEGEND_ROOM = 1.2
+"""Inches."""
 
 
 def search_figure(search: SearchRecord) -> Drawing | None:
@@ -25,6 +27,7 @@ def search_figure(search: SearchRecord) -> Drawing | None:
     row_height = max([0.3, *(text_height(label) + 0.04 for label in labels)])
     settings = max(map(len, importances.values()), default=0)
     figure, axes = panels(2 if importances else 1, max(2.9, 0.8 + row_height * settings), 3.2)
+    figure.set_figheight(min(figure.get_figheight(), page_height() - LEGEND_ROOM))
     _draw_candidates(axes[0], search, complete)
     states = [candidate.state for candidate in search.candidates]
     counts = ", ".join(f"{states.count(state)} {state}" for state in dict.fromkeys(states))
@@ -37,7 +40,10 @@ def search_figure(search: SearchRecord) -> Drawing | None:
     else:
         caption += f" Importance needs {FEWEST_FOR_IMPORTANCE} complete candidates that differ."
     legend(figure)
-    return Drawing(f"Search of {search.model} on {search.dataset}, {search.protocol}", caption, figure)
+    title = (
+        f"Search of {search.model} on {search.dataset}, {search.protocol} ({search.id.rpartition('-')[2]})"
+    )
+    return Drawing(title, caption, figure)
 
 
 def setting_importances(search: SearchRecord) -> dict[str, dict[str, float]]:
@@ -111,8 +117,12 @@ def _draw_candidates(axes: Axes, search: SearchRecord, complete: list[Candidate]
         front = np.flatnonzero(np.isin(numbers, search.front))
         front = front[np.argsort(x[front])]
         axes.plot(x[front], y[front], "D--", color=RED, ms=5, lw=1, label="Front")
-    if (chosen := np.isin(numbers, [selection.number for selection in search.selections])).any():
+    chosen = np.isin(numbers, [selection.number for selection in search.selections[-1:]])
+    tested = np.isin(numbers, [selection.number for selection in search.selections]) & ~chosen
+    if chosen.any():
         axes.plot(x[chosen], y[chosen], "o", ms=11, mfc="none", mec="black", label="Chosen")
+    if tested.any():
+        axes.plot(x[tested], y[tested], "s", ms=8, mfc="none", mec=GREY, mew=0.7, label="Also tested")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=single))
     axes.set_xlabel("Candidate" if single else _axis_label(search, 1))
     axes.set_ylabel(_axis_label(search, 0))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.artist import Artist
 
-from harness.reporting.figures.boards import MOST_LABELS, better_corner
+from harness.reporting.figures.boards import better_corner
 from harness.reporting.figures.drawing import (
     GREY,
     Drawing,
@@ -46,15 +46,22 @@ def trade_off_figures(trade_offs: TradeOffs, axes: Sequence[str] = ()) -> list[D
     if metrics[1] == board.headline[1]:
         level = plot.axvline(trade_offs.level, color=GREY, linestyle=":", lw=1)
         entries.append((level, f"Level {trade_offs.level:g}"))
+        if chosen := [
+            row for curve in trade_offs.curves if (row := trade_offs.chosen(curve)) in measured and row
+        ]:
+            y, x = (means_and_deviations(chosen, metric)[0] for metric in metrics)
+            entries.append((plot.plot(x, y, "o", ms=10, mfc="none", mec="black")[0], "Chosen on validation"))
     plot.set(xlabel=axis_label(board, metrics[1]), ylabel=axis_label(board, metrics[0]))
     plot.margins(0.1)
     legend(figure, entries)
     points = np.array([each[:2] for each in named] + unnamed)
-    label_points(plot, points, [name for *_, name in named[:MOST_LABELS]], values)
+    labelled = label_points(plot, points, [name for *_, name in named], values)
     caption = (
         f"Test means and deviations. {better_corner(board, metrics)}A number in brackets is the value of its "
         "curve's setting, and grey points are the methods with one row."
     )
-    if len(named) > MOST_LABELS:
-        caption += f" Only {MOST_LABELS} points are labelled."
+    if metrics[1] == board.headline[1]:
+        caption += " A ring marks each curve's row in the table, which met the level on validation."
+    if len(named) > labelled:
+        caption += f" Only {labelled} points are labelled."
     return [Drawing("Trade-off curves", caption, figure)]

@@ -12,7 +12,7 @@ from harness.results.store import Store
 from harness.tasks.metric import Direction
 
 BEST = "best"
-TOP_MARK, UNSURE_MARK = "*", "?"
+WINNER_MARK, TIE_MARK, UNSURE_MARK = "*", "≈", "?"
 
 
 class Comparison(NamedTuple):
@@ -47,6 +47,7 @@ class PairedTests:
     def __init__(self, store: Store, board: Board, metrics: Sequence[str]) -> None:
         self.board = board
         self.samples = read_samples(store, board, list(dict.fromkeys(metrics)))
+        self._marks: dict[str, dict[Row, str]] = {}
 
     def compare(
         self, metric: str, against: Row | None = None, rows: Sequence[Row] | None = None
@@ -75,16 +76,32 @@ class PairedTests:
         ]
 
     def marks(self, metric: str) -> dict[Row, str]:
-        """The best row with all that cannot be told from it, and the rows that lack the runs to say."""
+        """Of the best row, of those that cannot be told from it, and of those that lack the runs to say."""
+        if metric not in self._marks:
+            self._marks[metric] = self._mark(metric)
+        return self._marks[metric]
+
+    def family_size(self, metric: str) -> int:
+        """The comparisons behind a column's marks."""
+        return len(self._contenders(metric)) - 1
+
+    def _contenders(self, metric: str) -> list[Row]:
+        rivals = self.board.rivals(metric)
+        return [
+            row for row in rivals if row in self.samples.get(metric, {}) and not has_one_seed(row, metric)
+        ]
+
+    def _mark(self, metric: str) -> dict[Row, str]:
         ranked = self.board.rivals(metric)
         if self.board.metric(metric).direction is None or not ranked or has_one_seed(ranked[0], metric):
             return {}
-        tested = self.compare(metric, rows=[row for row in ranked if not has_one_seed(row, metric)])
+        tested = self.compare(metric, rows=self._contenders(metric))
         if not tested:
             return {}
-        marks = dict.fromkeys(ranked, UNSURE_MARK) | {ranked[0]: TOP_MARK}
+        marks = dict.fromkeys(ranked[1:], UNSURE_MARK)
         sure = [each for each in tested if not each.difference.needs_runs]
-        return marks | {each.row: "" if each.differs else TOP_MARK for each in sure}
+        marks |= {each.row: "" if each.differs else TIE_MARK for each in sure}
+        return marks | {ranked[0]: TIE_MARK if any(marks.values()) else WINNER_MARK}
 
 
 def has_one_seed(row: Row, metric: str) -> bool:

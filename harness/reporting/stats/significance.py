@@ -39,6 +39,14 @@ class Sample:
         by_sample = resampled.mean(axis=0)
         return cls(runs, (by_sample - by_sample.mean()) / math.sqrt(len(by_sample) - 1), users)
 
+    def pack(self) -> np.ndarray:
+        return np.concatenate([[self.users, len(self.runs)], self.runs, self.user_errors])
+
+    @classmethod
+    def unpack(cls, packed: np.ndarray) -> "Sample":
+        runs, user_errors = np.split(packed[2:], [int(packed[1])])
+        return cls(runs, user_errors, int(packed[0]))
+
 
 class Difference(NamedTuple):
     value: float

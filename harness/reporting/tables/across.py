@@ -7,10 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.reporting.boards import Board, Requests
-from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests
-from harness.reporting.tables.grids import CAP_MARK, DASH, Cell, Grid, Section, summary_cell
-from harness.reporting.tables.notes import cap_notes, reference_notes, run_notes, settings_notes
-from harness.reporting.tables.standings import mark_notes
+from harness.reporting.stats.comparisons import PairedTests
+from harness.reporting.tables.grids import CAP_MARK, DASH, Cell, Grid, Section
+from harness.reporting.tables.notes import (
+    cap_notes,
+    cost_notes,
+    mark_legend,
+    reference_notes,
+    run_notes,
+    settings_notes,
+    untested_notes,
+)
+from harness.reporting.tables.standings import metric_cells
 from harness.results.labels import LabelParts, model_labels
 from harness.results.rows import Row
 from harness.results.store import Store
@@ -28,28 +36,31 @@ class Across:
 
 
 def across_tables(
-    boards: Sequence[Board], metric: Requests = None, sort: str | type | None = None
+    boards: Sequence[Board],
+    metric: Requests = None,
+    sort: str | type | None = None,
+    order: Sequence[str] = (),
 ) -> list[Across]:
-    return [_across(same, metric, sort) for same in group_by(boards, lambda board: board.protocol)]
+    """`order` has labels of the data sets' own tables."""
+    return [_across(same, metric, sort, order) for same in group_by(boards, lambda board: board.protocol)]
 
 
 def across_section(store: Store, table: Across) -> Section:
     cells: dict[str, list[Cell]] = {label: [] for label in table.lines}
-    notes = {}
+    notes, tested = {}, []
     for board in table.boards:
         shown = [column for column in table.columns if column in board.measured]
-        tests = PairedTests(store, board, [*shown, board.newest.accuracy_metric])
-        marks = {column: tests.marks(column) for column in shown}
+        tested.append(tests := PairedTests(store, board, [*shown, board.newest.accuracy_metric]))
         for column in table.columns:
-            best = board.best(column) if column in shown else []
-            for label, rows in table.lines.items():
-                row = rows.get(board.dataset)
-                cells[label].append(
-                    summary_cell(row.metrics[column], marks[column].get(row, ""), row in best)
-                    if row and column in row.metrics
-                    else Cell()
-                )
-        notes[board.dataset] = [*mark_notes(tests, marks), *reference_notes(tests), *run_notes(board)]
+            found = {row.model: cell for row, cell in metric_cells(tests, column).items()}
+            for label in table.lines:
+                cells[label].append(found.get(label, Cell()))
+        notes[board.dataset] = [
+            *untested_notes(tests, shown),
+            *reference_notes(tests),
+            *cost_notes(board, shown),
+            *run_notes(board),
+        ]
     captions = {
         board.dataset: [board.layout.panels(list(table.columns))[0].caption] for board in table.boards
     }
@@ -65,12 +76,13 @@ def across_section(store: Store, table: Across) -> Section:
     return Section(
         f"Across data sets, {first.layout.title}" if len(table.boards) > 1 else first.title,
         [grid],
-        list(_notes(table, grid, notes)),
+        [*mark_legend(tested, list(table.columns)), *_notes(table, grid, notes)],
+        "Each data set is tested by itself, and nothing is averaged between them.",
         settings=_merged({board.dataset: settings_notes(board.rows) for board in table.boards}),
     )
 
 
-def _across(boards: list[Board], metric: Requests, sort: str | type | None) -> Across:
+def _across(boards: list[Board], metric: Requests, sort: str | type | None, order: Sequence[str]) -> Across:
     matched = _match([row for board in boards for row in board.rows])
     labels = model_labels([variant for variant, _ in matched])
     renamed = {
@@ -85,14 +97,15 @@ def _across(boards: list[Board], metric: Requests, sort: str | type | None) -> A
             lines[row.model][board.dataset] = row
             # Means are not comparable between data sets, and tables differ in length.
             places[row.model].append((place + 0.5) / len(board.rows))
-    order = sorted(lines, key=None if sort == "model" else lambda label: statistics.fmean(places[label]))
+    labels = sorted(lines, key=None if sort == "model" else lambda label: statistics.fmean(places[label]))
+    named = [new.model for label in order for old, new in renamed.items() if old.model == label and not sort]
     is_chosen = any(board.resolve(metric) for board in boards)
     columns = {
         column: board.header(column, board.scope)
         for board in boards
         for column in (*(board.resolve(metric) if is_chosen else board.headline), *board.resolve(sort))
     }
-    return Across(boards, {label: lines[label] for label in order}, columns)
+    return Across(boards, {label: lines[label] for label in (*named, *labels)}, columns)
 
 
 def _match(rows: list[Row]) -> list[tuple[LabelParts, list[Row]]]:
@@ -136,9 +149,7 @@ def _line(rows: list[Row], details: dict[str, Any]) -> tuple[LabelParts, list[Ro
 
 
 def _notes(table: Across, grid: Grid, by_dataset: Mapping[str, list[str]]) -> Iterator[str]:
-    every = (note for notes in by_dataset.values() for note in notes)
-    legend = dict.fromkeys(note for note in every if note.startswith((TOP_MARK, UNSURE_MARK, CAP_MARK)))
-    yield from legend | dict.fromkeys(cap_notes([row for board in table.boards for row in board.rows]))
+    yield from cap_notes([row for board in table.boards for row in board.rows])
     if any(cell.value is None for _, cells in grid.lines for cell in cells):
         yield f"{DASH} not run on that data set, or not measured."
     if generated := [board.dataset for board in table.boards if board.newest.facts.generated]:
@@ -146,9 +157,7 @@ def _notes(table: Across, grid: Grid, by_dataset: Mapping[str, list[str]]) -> It
     # A data set's own sizes stay in its own table.
     first, *others = (board.layout.notes() for board in table.boards)
     yield from (note for note in first if all(note in other for other in others))
-    yield from _merged(
-        {name: [note for note in notes if note not in legend] for name, notes in by_dataset.items()}
-    )
+    yield from _merged(by_dataset)
 
 
 def _merged(by_dataset: Mapping[str, list[str]]) -> list[str]:

@@ -1,10 +1,12 @@
 """Lay out comparisons against one row, as a frame and as a section."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
 
 from harness.errors import InputError, unknown_name
+from harness.messages import plural
 from harness.reporting.boards import Board, Requests
 from harness.reporting.stats.comparisons import BEST, Comparison, PairedTests, find_row
 from harness.reporting.tables.grids import Cell, Grid, Section
@@ -45,7 +47,9 @@ def compare_boards(
 
 def comparison_frame(found: dict[Board, list[Comparison]]) -> pd.DataFrame:
     lines = []
-    for each in (each for comparisons in found.values() for each in comparisons):
+    every = [each for comparisons in found.values() for each in comparisons]
+    family_sizes = Counter((each.against, each.metric) for each in every)
+    for each in every:
         ratio, ratio_low, ratio_high = each.deviation_ratio or (None, None, None)
         lines.append(
             {
@@ -64,6 +68,7 @@ def comparison_frame(found: dict[Board, list[Comparison]]) -> pd.DataFrame:
                 "deviation_ratio": ratio,
                 "deviation_ratio_low": ratio_low,
                 "deviation_ratio_high": ratio_high,
+                "comparisons": family_sizes[each.against, each.metric],
             }
         )
     return pd.DataFrame(lines)
@@ -74,7 +79,7 @@ def comparison_section(board: Board, comparisons: Sequence[Comparison], standalo
     grids = [_difference_grid(board, family) for family in families]
     notes = ["Paired over users, with the variance across seeds. The intervals are not Holm-corrected."]
     if single := dict.fromkeys(each.row for each in comparisons if each.users_only):
-        notes.append(f"? over users only, as one side has a single run: {names(single)}.")
+        notes.append(f"Tested over users only, as one side has a single run: {names(single)}.")
     for family in families:
         if split_scope(family[0].metric)[1] in board.layout.with_stability and any(
             each.deviation_ratio for each in family
@@ -96,18 +101,19 @@ def comparison_section(board: Board, comparisons: Sequence[Comparison], standalo
 
 
 def _difference_grid(board: Board, family: list[Comparison]) -> Grid:
-    lines = []
+    lines, decimals = [], board.decimals(family[0].metric)
     for each in family:
         value, low, high, _, p_holm, _ = each.difference
         shown_p = f"<{SMALLEST_SHOWN_P}" if p_holm < SMALLEST_SHOWN_P else f"{p_holm:.4f}"
         cells = [
-            Cell(f"{value:+.4f}", value=value),
-            Cell(f"{low:+.4f} to {high:+.4f}", value=low),
+            Cell(f"{value:+.{decimals}f}", value=value),
+            Cell(f"{low:+.{decimals}f} to {high:+.{decimals}f}", value=low),
             Cell(shown_p, value=p_holm),
-            Cell(each.verdict, mark="?" if each.users_only else ""),
+            Cell(f"{each.verdict} (one run)" if each.users_only else each.verdict),
         ]
         lines.append((each.row.model, cells))
     caption = f"{board.header(family[0].metric, board.scope)}: each model minus {family[0].against.model}"
+    caption += f", with Holm's correction over {plural(len(family), 'comparison')}"
     return Grid(caption, list(COLUMNS), lines, explanations=list(COLUMNS.values()))
 
 

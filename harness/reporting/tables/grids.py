@@ -45,11 +45,11 @@ class Section:
     """Sentences that give the rows' settings."""
 
 
-def summary_cell(summary: Summary | None, mark: str = "", is_best: bool = False) -> Cell:
+def summary_cell(summary: Summary | None, decimals: int, mark: str = "", is_best: bool = False) -> Cell:
     if summary is None:
         return Cell()
-    deviation = "" if summary.std is None else f"{summary.std:.4f}"
-    return Cell(f"{summary.mean:.4f}", deviation, mark, summary.mean, is_best)
+    deviation = "" if summary.std is None else f"{summary.std:.{decimals}f}"
+    return Cell(f"{summary.mean:.{decimals}f}", deviation, mark, summary.mean, is_best)
 
 
 def count_cell(count: int) -> Cell:

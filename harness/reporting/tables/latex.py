@@ -44,6 +44,8 @@ _ESCAPES = {
     '"': r"\texttt{\char34}",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
+    "≈": r"$\approx$",
+    "±": r"$\pm$",
     CAP_MARK: r"$\dagger$",
     DASH: "--",
 }
@@ -55,22 +57,25 @@ class Part(NamedTuple):
     """In lines of a table."""
 
 
-def latex(sections: Iterable[Section], width: float | None = None, view: str = "") -> str:
+def latex(
+    sections: Iterable[Section], width: float | None = None, view: str = "", label: str | None = None
+) -> str:
     """One float a section, or several where a fitted one would be taller than a page.
 
-    `width` is in inches. `view` ends each label, so that one paper can hold several views of a table.
+    `width` is in inches. Without a `label`, each has one from its title and `view`, so that one paper can
+    hold several views of a table.
     """
     room = math.inf if width is None else width / INCHES["pt"]
     lines, labels = [r"% Needs \usepackage{booktabs}."], set[str]()
     for section in sections:
-        slug = "tab:" + "-".join(re.findall("[a-z0-9]+", f"{section.title} {view}".lower()))
+        slug = label or "tab:" + "-".join(re.findall("[a-z0-9]+", f"{section.title} {view}".lower()))
         most = MOST_LINES - 1.5 * len(_stacked(section.title, room * CAPTION_SCALE))
         parts = [part for grid in section.grids for part in _tabulars(_shortened(grid, room), room, most)]
         for number, page in enumerate(_pages([*parts, _notes(section, room)], room, most)):
             candidates = (f"{slug}-{each}" if each > 1 else slug for each in count(1))
-            labels.add(label := next(each for each in candidates if each not in labels))
-            title = f"{section.title}, continued" if number else section.title
-            lines += _float(title, label, page, room)
+            labels.add(unused := next(each for each in candidates if each not in labels))
+            title = section.title.removesuffix(".") + (", continued" if number else "")
+            lines += _float(title, unused, page, room)
         lines += [f"% {printable(sentence)}" for sentence in section.settings]
     return "\n".join(lines) + "\n"
 
@@ -78,8 +83,9 @@ def latex(sections: Iterable[Section], width: float | None = None, view: str = "
 def _float(title: str, label: str, parts: list[Part], room: float) -> list[str]:
     kind = "table" if room <= WIDEST_COLUMN_FLOAT else "table*"
     size = r"\footnotesize" if math.isinf(room) else rf"\fontsize{{{SIZE}}}{{{LEADING}}}\selectfont"
+    stop = "" if title.endswith(("?", "!")) else "."
     lines = [
-        rf"\caption{{{_prose(title, room * CAPTION_SCALE)}.}}\label{{{label}}}",
+        rf"\caption{{{_prose(title, room * CAPTION_SCALE)}{stop}}}\label{{{label}}}",
         rf"\centering{size}\setlength{{\tabcolsep}}{{{PADDING}pt}}",
         *(line for part in parts for line in part.source),
     ]
@@ -240,7 +246,7 @@ def _cell(cell: Cell) -> str:
     if cell.deviation:
         text += rf"{{\fontsize{{5}}{{6}}\selectfont$\,\pm${cell.deviation}}}"
     if cell.mark:
-        text += rf"\rlap{{\textsuperscript{{{cell.mark}}}}}"
+        text += rf"\rlap{{\textsuperscript{{{_text(cell.mark)}}}}}"
     return text
 
 

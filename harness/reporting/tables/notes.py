@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from harness.messages import plural
 from harness.reporting.boards import Board
-from harness.reporting.stats.comparisons import PairedTests
+from harness.reporting.costs import machines
+from harness.reporting.stats.comparisons import TIE_MARK, UNSURE_MARK, WINNER_MARK, PairedTests, has_one_seed
 from harness.reporting.tables.grids import CAP_MARK
 from harness.results.labels import settings_text
 from harness.results.rows import Row
@@ -15,6 +17,49 @@ REPEATS = {
     "seeds": "seeds (initialisation and sampling vary)",
     "identical": "identical (only the order of the training edges varies)",
 }
+MARKS = {
+    WINNER_MARK: "significantly better than every other row.",
+    TIE_MARK: "the best, and all that cannot be told from it.",
+    UNSURE_MARK: "behind the best, but with too few runs to be sure.",
+}
+
+
+def mark_legend(tested: Sequence[PairedTests], metrics: Sequence[str]) -> list[str]:
+    marked = [(tests, metric) for tests in tested for metric in metrics if tests.marks(metric)]
+    if not marked:
+        return []
+    used = {mark for tests, metric in marked for mark in tests.marks(metric).values()}
+    sizes = sorted({tests.family_size(metric) for tests, metric in marked})
+    family = plural(sizes[-1], "comparison")
+    if len(sizes) > 1:
+        family = f"{sizes[0]} to {family}"
+    legend = [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in used]
+    return [*legend, f"Paired tests at 5%, with Holm's correction over a column's {family} with its best."]
+
+
+def untested_notes(tests: PairedTests, metrics: Sequence[str]) -> list[str]:
+    board, metric, notes = tests.board, tests.board.newest.accuracy_metric, []
+    rivals = {name: set(board.rivals(name)) for name in metrics}
+    if aside := {row: None for name in metrics for row in board.having(name) if row not in rivals[name]}:
+        notes.append(f"No rival for the fairest, as it knows nothing of the users: {names(aside)}.")
+    rows = board.having(metric)
+    if single := [row for row in rows if has_one_seed(row, metric)]:
+        notes.append(f"One run is too few for a deviation or a test: {names(single, board)}.")
+    if unread := [row for row in rows if row not in tests.samples[metric]]:
+        notes.append(f"Not tested, as values by user are damaged or for other users: {names(unread)}.")
+    return notes
+
+
+def cost_notes(board: Board, metrics: Sequence[str]) -> list[str]:
+    records = [record for row in board.rows for record in row.finished]
+    if not (any(map(board.is_cost, metrics)) and (hardware := machines(records))):
+        return []
+    threads = sorted({each.environment["threads"] for each in records if "threads" in each.environment})
+    return [
+        f"Costs were measured on {hardware}. Threads a fit: {' or '.join(map(str, threads)) or 'unknown'}. "
+        "Fits that share a machine slow each other. "
+        "A re-ranked row includes its model, and searches are left out."
+    ]
 
 
 def run_notes(board: Board) -> list[str]:

@@ -8,9 +8,9 @@ import pandas as pd
 from harness.errors import InputError
 from harness.reporting.boards import Board
 from harness.reporting.pages import ASSETS
-from harness.reporting.tables.grids import Cell, Grid, Section, summary_cell
+from harness.reporting.tables.grids import Grid, Section, summary_cell
 from harness.reporting.tables.notes import run_notes
-from harness.results.rows import Row
+from harness.results.rows import Row, Summary
 from harness.tasks.base import split_scope
 
 REFERENCE_MODELS = ("popularity", "random", "majority")
@@ -124,7 +124,11 @@ def published_section(board: Board, standalone: bool = True) -> Section:
         for label, row, figures in pairs:
             cells = []
             for ours, theirs in columns.items():
-                cells += [summary_cell(row.metrics.get(ours) if row else None), _cited_cell(figures, theirs)]
+                cited = (
+                    Summary(figures[theirs], figures.get(f"{theirs}_std"), 0) if theirs in figures else None
+                )
+                measured = row.metrics.get(ours) if row else None
+                cells += [summary_cell(each, board.decimals(ours)) for each in (measured, cited)]
             lines.append((label, cells))
         grids.append(Grid(caption, headers, lines))
     notes = [f"Published: {paper.citation}. They are quoted, not measured here.", *paper.differences]
@@ -168,12 +172,3 @@ def _is_plain(row: Row, rows: list[Row]) -> bool:
     changes = [(key, value) for key, value in row.variant.changes.items() if key in row.first.settings]
     same = [other for other in rows if other.first.model == row.first.model]
     return all(other.first.settings.get(key) == value for other in same for key, value in changes)
-
-
-def _cited_cell(figures: dict[str, Any], column: str) -> Cell:
-    if column not in figures:
-        return Cell()
-    deviation = figures.get(f"{column}_std")
-    return Cell(
-        f"{figures[column]:.4f}", "" if deviation is None else f"{deviation:.4f}", value=figures[column]
-    )

@@ -3,18 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 from harness.reporting.boards import Board, Requests
-from harness.reporting.stats.comparisons import TOP_MARK, UNSURE_MARK, PairedTests, has_one_seed
-from harness.reporting.stats.samples import SHUFFLES, Null, read_nulls
+from harness.reporting.stats.comparisons import PairedTests
+from harness.reporting.stats.draws import SHUFFLES
+from harness.reporting.stats.samples import Null, read_nulls
 from harness.reporting.summary import summarise
 from harness.reporting.tables.grids import CAP_MARK, Cell, Grid, Section, count_cell, summary_cell
-from harness.reporting.tables.notes import cap_notes, names, reference_notes, run_notes, settings_notes
+from harness.reporting.tables.notes import (
+    cap_notes,
+    cost_notes,
+    mark_legend,
+    reference_notes,
+    run_notes,
+    settings_notes,
+    untested_notes,
+)
 from harness.results.rows import Row
 from harness.results.store import Store
 from harness.settings import as_list
 from harness.tasks.base import BEST
 from harness.tasks.layout import Panel
 
-Marks = dict[str, dict[Row, str]]
 COUNTS = {"Runs": "Runs behind the means.", "Failed": "Runs left out."}
 NULL_COLUMNS = [
     "The gap on the test.",
@@ -38,33 +46,38 @@ def standings(
     panels[0] = panels[0]._replace(chosen=[*panels[0].chosen, *extra])
     shown += extra
     tests = PairedTests(store, board, [*shown, *board.headline])
-    marks = {column: tests.marks(column) for column in shown}
     nulls = {name: by_row for name, by_row in read_nulls(store, board, shown).items() if by_row}
     order = board.resolve(sort or board.newest.accuracy_metric)
-    grids = [_grid(board, panel, marks, order) for panel in panels]
+    grids = [_grid(tests, panel, order) for panel in panels]
     grids += [_null_grid(board, name, by_row) for name, by_row in nulls.items()]
-    grids += period_grids(board, panels[0]) if by_period else []
-    notes = [
-        *mark_notes(tests, marks),
-        *cap_notes(board.rows),
-        *reference_notes(tests),
-        *_column_notes(board, shown, bool(nulls)),
-    ]
-    notes += [*board.layout.notes(), *run_notes(board)]
+    notes = [*mark_legend([tests], shown), *cap_notes(board.rows), *_column_notes(board, shown, bool(nulls))]
+    if by_period:
+        periods = period_section(store, board, panels[0])
+        grids, notes = [*grids, *periods.grids], list(dict.fromkeys([*periods.notes, *notes]))
+    if not all(map(board.is_cost, shown)):
+        notes += [*untested_notes(tests, shown), *reference_notes(tests), *board.layout.notes()]
+    notes += [*cost_notes(board, shown), *run_notes(board)]
     return Section(board.title, grids, notes, summarise(tests), settings_notes(board.rows))
 
 
-def _grid(board: Board, panel: Panel, marks: Marks, order: list[str]) -> Grid:
-    lines, best = [], {column: board.best(column) for column in panel.metrics}
+def metric_cells(tests: PairedTests, metric: str) -> dict[Row, Cell]:
+    """Of the rows that have it."""
+    board, marks, best = tests.board, tests.marks(metric), tests.board.best(metric)
+    return {
+        row: summary_cell(row.metrics[metric], board.decimals(metric), marks.get(row, ""), row in best)
+        for row in board.having(metric)
+    }
+
+
+def _grid(tests: PairedTests, panel: Panel, order: list[str]) -> Grid:
+    board, lines = tests.board, []
+    columns = [metric_cells(tests, metric) for metric in panel.metrics]
     for row in board.rows:
-        cells = [
-            summary_cell(row.metrics.get(column), marks[column].get(row, ""), row in best[column])
-            for column in panel.metrics
-        ]
         runs = _qualified(board, row) if panel.scope == BEST else len(row.finished)
+        cells = [column.get(row, Cell()) for column in columns]
         lines.append((row.model, [*cells, count_cell(runs), count_cell(len(row.failed))]))
     return Grid(
-        panel.caption,
+        "The cost of a run" if all(map(board.is_cost, panel.metrics)) else panel.caption,
         [*(board.header(column, panel.scope) for column in panel.metrics), *COUNTS],
         lines,
         groups=[*panel.groups.values(), *[""] * len(COUNTS)],
@@ -77,10 +90,10 @@ def _grid(board: Board, panel: Panel, marks: Marks, order: list[str]) -> Grid:
 def _null_grid(board: Board, name: str, nulls: dict[Row, Null]) -> Grid:
     lines = []
     for row, null in nulls.items():
-        observed = row.metrics[name].mean
+        observed, decimals = row.metrics[name].mean, board.decimals(name)
         cells = [
-            Cell(f"{observed:.4f}", value=observed),
-            Cell(f"{null.low:.4f} to {null.high:.4f}", value=null.high),
+            Cell(f"{observed:.{decimals}f}", value=observed),
+            Cell(f"{null.low:.{decimals}f} to {null.high:.{decimals}f}", value=null.high),
         ]
         lines.append((row.model, [*cells, Cell(f"{null.p_value:.3f}", value=null.p_value)]))
     return Grid(
@@ -91,17 +104,25 @@ def _null_grid(board: Board, name: str, nulls: dict[Row, Null]) -> Grid:
     )
 
 
-def period_grids(board: Board, panel: Panel) -> Iterator[Grid]:
-    periods = board.newest.facts.periods
+def period_section(store: Store, board: Board, panel: Panel) -> Section:
+    """Each test period is tested by itself. There are no grids unless there are several."""
+    periods, grids, tested = board.newest.facts.periods, [], []
+    metrics = [metric for metric in panel.metrics if not board.is_cost(metric)]
+    headers = [board.header(metric, panel.scope) for metric in metrics]
+    groups, explanations = (
+        [panel.groups[metric] for metric in metrics],
+        [board.metric(metric).explanation for metric in metrics],
+    )
     for number, facts in enumerate(periods if len(periods) > 1 else []):
-        lines = [
-            (row.model, [summary_cell(row.periods[number].get(column)) for column in panel.metrics])
-            for row in board.rows
-            if row.periods
-        ]
+        if not (alone := board.in_period(number)).rows:
+            continue
+        tested.append(tests := PairedTests(store, alone, metrics))
+        columns = [metric_cells(tests, metric) for metric in metrics]
+        lines = [(row.model, [column.get(row, Cell()) for column in columns]) for row in alone.rows]
         caption = f"Test period {number + 1}: {facts.dates}, {facts.evaluated_users:,} users"
-        headers = [board.header(column, panel.scope) for column in panel.metrics]
-        yield Grid(caption, headers, lines, list(panel.groups.values()), _explanations(board, panel))
+        grids.append(Grid(caption, headers, lines, groups, explanations))
+    summary = "The same columns for each test period alone, to show whether a lead holds in all of them."
+    return Section(board.title, grids, mark_legend(tested, metrics), summary)
 
 
 def _explanations(board: Board, panel: Panel) -> list[str]:
@@ -112,27 +133,8 @@ def _qualified(board: Board, row: Row) -> int:
     return sum(BEST + board.newest.accuracy_metric in record.metrics for record in row.finished)
 
 
-def mark_notes(tests: PairedTests, marks: Marks) -> list[str]:
-    board, metric = tests.board, tests.board.newest.accuracy_metric
-    used = {mark for by_row in marks.values() for mark in by_row.values()}
-    notes = []
-    if TOP_MARK in used:
-        notes.append(f"{TOP_MARK} the best, and all that cannot be told from it (paired, Holm, 5%).")
-    if UNSURE_MARK in used:
-        notes.append(f"{UNSURE_MARK} behind the best, but with too few runs to be sure.")
-    rivals = {name: board.rivals(name) for name in marks}
-    if aside := {row: None for name in marks for row in board.having(name) if row not in rivals[name]}:
-        notes.append(f"No rival for the fairest, as it knows nothing of the users: {names(aside)}.")
-    rows = board.having(metric)
-    if single := [row for row in rows if has_one_seed(row, metric)]:
-        notes.append(f"One run is too few for a deviation or a test: {names(single, board)}.")
-    if unread := [row for row in rows if row not in tests.samples[metric]]:
-        notes.append(f"Not tested, as values by user are damaged or for other users: {names(unread)}.")
-    return notes
-
-
 def _column_notes(board: Board, shown: Sequence[str], has_nulls: bool) -> Iterator[str]:
-    explained = [*board.resolve(board.layout.explained), *board.asked.values()]
+    explained = [*board.resolve(board.layout.explained), *board.asked.values(), *filter(board.is_cost, shown)]
     metrics = [board.metric(name) for name in shown if name in explained]
     yield from dict.fromkeys(f"{each.title}: {each.explanation}" for each in metrics if each.explanation)
     if has_nulls:

@@ -82,13 +82,16 @@ class RankingEvaluator:
         users = self._tensor(np.linspace(0, self.training.n_users - 1, PROBED_USERS))
         return self.ranker(scorer).scores(users)[:, :: -(-self.training.n_items // PROBED_ITEMS)].double()
 
-    def outputs(self, scorer: Scorer, answers: dict[str, np.ndarray]) -> dict[str, pd.DataFrame]:
+    def embeddings(self, scorer: Scorer) -> dict[str, pd.DataFrame]:
         assert self.period.test is not None
         training, vectors = self.training, scorer.embeddings()
         if vectors and self.period.test.stream:  # A scorer that observes has later vertices too.
             vectors = vectors[0][: training.n_users], vectors[1][: training.n_items]
-        embeddings = embedding_tables(vectors, training.user_ids, training.item_ids)
-        return {"lists": self.list_table(self.period.test, answers[FULL])} | embeddings
+        return embedding_tables(vectors, training.user_ids, training.item_ids)
+
+    def outputs(self, scorer: Scorer, answers: dict[str, np.ndarray]) -> dict[str, pd.DataFrame]:
+        assert self.period.test is not None
+        return {"lists": self.list_table(self.period.test, answers[FULL])} | self.embeddings(scorer)
 
     def list_table(self, part: HeldOut, lists: np.ndarray) -> pd.DataFrame:
         rows, places = np.nonzero(lists != PADDING)

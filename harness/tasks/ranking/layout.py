@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from harness.data.grouping import MIN_GROUP_SIZE, GroupNames
+from harness.data.labellers import GROUP_MEANINGS
 from harness.messages import plural
 from harness.tasks.facts import RankingFacts
 from harness.tasks.layout import Layout, Panel
@@ -25,7 +26,7 @@ class RankingLayout(Layout[RankingFacts]):
     @property
     def swept_metrics(self) -> list[str]:
         fairness = ["rhr", "rnd"] if self._is_by_catalogue else self._demand_metrics
-        return [self.scope + name for name in dict.fromkeys(["hr_10", f"hr_{self.facts.k}", *fairness])]
+        return [self.scope + name for name in (self._ndcg, f"hr_{self.facts.k}", *fairness)]
 
     @property
     def explained(self) -> list[str]:
@@ -106,6 +107,18 @@ class RankingLayout(Layout[RankingFacts]):
                 note += f" {without:,} have no group, and are left out of that comparison."
             notes.append(note)
         return notes
+
+    def group_lines(self) -> dict[str, str]:
+        lines = {}
+        if groups := self.facts.item_groups:
+            origin = self.settings.get("item_groups") or self.facts.item_groups_from
+            for name in groups.names[:MOST_LISTED_GROUPS]:
+                meaning = GROUP_MEANINGS.get(str(origin), {}).get(groups.word(name))
+                lines[groups.title(name)] = meaning or f"The items with this label in {origin}."
+        if users := self.facts.user_groups:
+            for name in users.names[:MOST_LISTED_GROUPS]:
+                lines[f"{name} (users)"] = f"The users with this label in {self.settings['user_groups']}."
+        return lines
 
     def method(self) -> list[str]:
         facts, settings = self.facts, self.settings

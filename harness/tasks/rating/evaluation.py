@@ -38,8 +38,10 @@ class RatingEvaluator:
         period = self.period
         predictions = RatingTask().answers_of(period, period.test, answers[""]).table()
         predictions.insert(1, "item", period.item_ids[period.test.items])
-        embeddings = embedding_tables(scorer.embeddings(), period.user_ids, period.item_ids)
-        return {"predictions": predictions} | embeddings
+        return {"predictions": predictions} | self.embeddings(scorer)
+
+    def embeddings(self, scorer: RatingScorer) -> dict[str, pd.DataFrame]:
+        return embedding_tables(scorer.embeddings(), self.period.user_ids, self.period.item_ids)
 
     @cached_property
     def _valid_pairs(self) -> Pairs:

@@ -1,5 +1,7 @@
 """The columns and notes of a rating table."""
 
+import pandas as pd
+
 from harness.tasks.base import BEST, SWING
 from harness.tasks.facts import RatingFacts
 from harness.tasks.layout import Layout, Panel, counted
@@ -9,6 +11,7 @@ ACCURACY = ["accuracy", "auroc"]
 
 class RatingLayout(Layout[RatingFacts]):
     uninformed_model = "majority"
+    reports_final_epoch = True
     with_stability = ("eo_gap",)
 
     @property
@@ -49,6 +52,17 @@ class RatingLayout(Layout[RatingFacts]):
         if self.facts.ready_made:
             notes.append("The split is ready-made, and is used as given.")
         return notes
+
+    def group_lines(self) -> dict[str, str]:
+        return {name: f"The users with this {self.facts.attribute}." for name in self.facts.group_sizes}
+
+    def by_user(self, details: pd.DataFrame) -> pd.DataFrame:
+        table = details.groupby("user").agg(group=("group", "first"), ratings=("rating", "size"))
+        for scope in ("", BEST):
+            if f"{scope}predicted" in details:
+                is_right = details[f"{scope}predicted"] == details["rating"]
+                table[f"{scope}accuracy"] = is_right.groupby(details["user"]).mean()
+        return table.reset_index()
 
     def method(self) -> list[str]:
         facts = self.facts
