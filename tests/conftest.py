@@ -19,10 +19,10 @@ os.environ.update(NO_REPORTS)
 
 # What `--quick` leaves out: these need Ray, MLflow or a browser, or take many seconds.
 SLOW = """
-    api checks cli export plugins rerankers/test_rerankers.py results/test_store.py test_devices.py
-    reporting/test_browser.py reporting/test_figures.py reporting/test_mlflow_ui.py
-    reporting/test_own_metrics.py run/test_cluster.py run/test_faults.py run/test_hanging.py
-    run/test_launcher.py run/test_periods.py run/test_search.py run/test_tune.py serving
+    api checks cli export housekeeping plugins rerankers/test_rerankers.py results/test_store.py
+    test_devices.py reporting/test_browser.py reporting/test_figures.py reporting/test_mlflow_ui.py
+    reporting/test_own_metrics.py reporting/test_paper.py run/test_cluster.py run/test_faults.py
+    run/test_hanging.py run/test_launcher.py run/test_periods.py run/test_search.py run/test_tune.py serving
 """.split()  # noqa: SIM905
 
 

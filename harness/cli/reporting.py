@@ -1,5 +1,6 @@
 """`harness leaderboard` and `harness report`."""
 
+import gc
 from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
@@ -112,6 +113,8 @@ def report(
     row: Rows = None,
 ) -> None:
     """Write one self-contained HTML page, and its figures as PDF, and print the page's path."""
+    # Figures make millions of objects, and each collection would walk all the results again.
+    gc.set_threshold(100_000)
     from harness.reporting.report import write_report
     from harness.results.store import Store
 

@@ -70,7 +70,7 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on loopback.")] = 5000,
 ) -> None:
     """Open MLflow's UI on the output folder, until Ctrl-C."""
-    from harness.export.tracking.ui import links, serve
+    from harness.export.tracking.ui import FORGETTING, links, serve
     from harness.results.store import Store
 
     store = Store(out)
@@ -83,6 +83,7 @@ def ui(
     with serve(store, port) as (address, server):
         for title, addresses in links(store, address):
             print(title, *(f"  {kind:7}{link}" for kind, link in addresses.items()), "", sep="\n")
+        print(textwrap.fill(FORGETTING, 80), end="\n\n")
         print("MLflow runs until Ctrl-C.", flush=True)
         raise typer.Exit(1 if server.wait() else 0)
 

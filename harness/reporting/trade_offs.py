@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.errors import InputError
 from harness.reporting.boards import Board
-from harness.results.manifests import TRADE_OFF, Plot
+from harness.results.manifests import TRADE_OFF, Plot, SuiteRecord
 from harness.results.rows import Row
 from harness.results.store import Store
 from harness.results.versions import group_by
@@ -94,14 +94,12 @@ class TradeOffs:
     @classmethod
     def of(cls, store: Store, board: Board, level: float | None = None) -> "TradeOffs":
         """Unless a suite states the level, it is the median over the curves' points, on validation."""
-        rows, keys, stated = _comparable(board), dict[str | None, list[str]](), []
+        rows, joined, stated = _comparable(board), SuiteRecord(name=""), []
         for suite in store.suites():
-            for plot in suite.plots:
-                if plot.kind == TRADE_OFF and plotted_rows(plot, rows):
-                    keys.setdefault(plot.setting, []).extend(plot.keys)
-                    stated.append(suite.fairness_level)
-        plots = [Plot(kind=TRADE_OFF, setting=setting, keys=each) for setting, each in keys.items()]
-        curves = [curve for plot in plots for curve in _curves(plot, plotted_rows(plot, rows))]
+            if plots := [plot for plot in suite.plots if plot.kind == TRADE_OFF and plotted_rows(plot, rows)]:
+                joined = joined.merged(SuiteRecord(name="", plots=plots))
+                stated.append(suite.fairness_level)
+        curves = [curve for plot in joined.plots for curve in _curves(plot, plotted_rows(plot, rows))]
         values = [on_validation(row, board.headline[1]) for curve in curves for row in curve.rows]
         median = float(f"{statistics.median(values or [0]):.2g}")
         if level is not None:

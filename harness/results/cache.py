@@ -3,12 +3,14 @@
 import io
 import os
 import zipfile
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
-from harness.plugins.hashing import digest
+from harness.plugins.hashing import PACKAGE, digest
 from harness.results.rows import Row
 from harness.results.store import Store
 
@@ -18,13 +20,13 @@ UNREADABLE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.Bad
 
 
 class RowCache:
-    """`code` is a hash of what computes the arrays. Whatever cannot be read is computed again."""
+    """Whatever cannot be read is computed again."""
 
-    def __init__(self, store: Store, row: Row, code: str) -> None:
+    def __init__(self, store: Store, row: Row) -> None:
         self.store, self.file = store, store.cache_file(row.id)
         files = [f"{store.folder}/results/{each.key}/{name}" for each in row.finished for name in READ_FILES]
         files.append(str(store.data_file(row.first.content or "")))
-        self.stamp = digest([code, *map(_stamp, files)])
+        self.stamp = digest([_code(), *map(_stamp, files)])
         self.kept: Mapping[str, np.ndarray] = {}
         self.new: dict[str, np.ndarray] = {}
         with suppress(*UNREADABLE):
@@ -47,6 +49,12 @@ class RowCache:
             arrays = dict(self.kept) | arrays
         with suppress(OSError), self.store.replacing(self.file) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays)
+
+
+@cache
+def _code() -> int:
+    """Any edit to harness may change how the arrays are computed."""
+    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(PACKAGE.rglob("*.py"))))
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -94,19 +94,26 @@ def record_experiments(store: Store, options: Options, repeats: Mapping[Experime
 
 def _plots(experiment: Experiment, keys: list[str]) -> list[Plot]:
     entry, method, plots = experiment.entry, experiment.method, []
-    if experiment.base_of:
-        base = dict.fromkeys(keys, experiment.base_of)
-        return [Plot(kind="sweep", setting=setting_name(key, method), base=base) for key in entry.vary]
-    setting, second, *_ = [*(setting_name(key, method) for key in experiment.varied), None, None]
+    settings = [
+        setting_name(key, method) for key in (entry.vary if experiment.base_of else experiment.varied)
+    ]
     if entry.grid:
-        return [Plot(kind=GRID, setting=setting, second=second, keys=keys)]
-    if kind := entry.plot:
-        plots.append(Plot(kind=kind, setting=setting if kind in ("sweep", "time") else None, keys=keys))
+        return [Plot(kind=GRID, setting=settings[0], second=settings[1], keys=keys)]
+    trials: Values = (
+        {"base": dict.fromkeys(keys, experiment.base_of)} if experiment.base_of else {"keys": keys}
+    )
+    if entry.plot in ("sweep", "time"):
+        plots += [Plot(kind=entry.plot, setting=setting, **trials) for setting in settings]
+    elif entry.plot:
+        plots.append(Plot(kind=entry.plot, keys=keys))
     if experiment.search and experiment.search.test_front and not experiment.parent:
-        plots.append(Plot(kind=TRADE_OFF, keys=keys))
-    elif setting in method.trade_off and isinstance(method.settings[str(setting)], int | float):
-        plots.append(Plot(kind=TRADE_OFF, setting=setting, keys=keys))
-    return plots
+        return [*plots, Plot(kind=TRADE_OFF, keys=keys)]
+    curves = [
+        each
+        for each in settings
+        if each in method.trade_off and isinstance(method.settings[each], int | float)
+    ]
+    return plots + [Plot(kind=TRADE_OFF, setting=setting, **trials) for setting in curves]
 
 
 def record_search(store: Store, search: Search) -> None:

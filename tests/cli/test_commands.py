@@ -93,9 +93,9 @@ def test_list_shows_what_a_search_draws_and_what_tuning_holds():
         "spread",
     }
     listing = CliRunner().invoke(app, ["list", "fairdge"]).stdout
-    assert "gamma4 †" in listing and "gamma2 †" not in listing and "\\n" not in listing
+    assert listing.count("(trade-off)") == 2 and "\\n" not in listing
     assert all(
-        "†" not in CliRunner().invoke(app, ["list", name], catch_exceptions=False).stdout
+        "(trade-off)" not in CliRunner().invoke(app, ["list", name], catch_exceptions=False).stdout
         for name in ("ease", "random")
     )
 

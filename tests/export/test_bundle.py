@@ -173,3 +173,12 @@ def test_only_absolute_paths_are_shortened():
         ["/my home/a/w.npy", "/my home/b/w.npy", "No file '/home/a/w.npy'"]
     )
     assert first != second and first.endswith("/w.npy") and "home" not in first + error
+
+
+def test_the_final_name_appears_only_once_the_file_is_whole(made, tmp_path, monkeypatch):
+    target, seen, write = tmp_path / "bundle.zip", [], zipfile.ZipFile.write
+    monkeypatch.setattr(
+        zipfile.ZipFile, "write", lambda *given: (seen.append(target.exists()), write(*given))
+    )
+    harness.bundle(made.there / "runs", target)
+    assert seen and not any(seen) and zipfile.ZipFile(target).testzip() is None

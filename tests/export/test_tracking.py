@@ -1,5 +1,7 @@
+import json
 import shutil
 import socket
+from importlib.metadata import version
 
 import pytest
 from mlflow import MlflowClient
@@ -9,6 +11,8 @@ from harness.errors import InputError
 from harness.export.tracking.client import remote_name
 from harness.export.tracking.database import local_uri, prepare_database
 from harness.export.tracking.sync import sync
+from harness.reporting.leaderboard import read_boards
+from harness.reporting.stats.comparisons import PairedTests
 from harness.results.rows import read_rows
 from harness.results.store import Store
 from support import run_here, write_model
@@ -114,7 +118,7 @@ def test_a_run_deleted_in_mlflow_comes_back_though_the_folder_is_unchanged(moved
 def test_a_new_seed_updates_its_row_and_a_half_written_run_is_completed(synced, moved):
     client = MlflowClient(local_uri(moved))
     interrupted = runs_of(moved, kind="trial")[0].info.run_id
-    client.delete_tag(interrupted, "harness.version")
+    client.delete_tag(interrupted, "harness.checksum")
     client.update_run(interrupted, status="RUNNING")
     run_here(moved.folder, **synced[1], seeds=3)
     (moved.folder / "report").mkdir()
@@ -300,3 +304,47 @@ def test_runs_that_go_in_together_equal_those_that_mlflows_client_writes(tmp_pat
         return found
 
     assert len(described(store)) == 6 and described(store) == described(other)
+
+
+def test_a_row_has_its_mark_fingerprint_version_colour_and_links_and_keeps_the_users_note(moved):
+    assert sync(moved)
+    client, rows = MlflowClient(local_uri(moved)), runs_of(moved, "leaderboard", "row")
+    (board,) = read_boards(moved)
+    marks = PairedTests(moved, board, ["full/ndcg_20"]).marks("full/ndcg_20")
+    assert len({run.data.tags["mlflow.runColor"] for run in rows}) == len(rows) == 2
+    for row in board.rows:
+        (tags,) = (run.data.tags for run in rows if run.info.run_name == row.model)
+        assert tags["significance"].startswith(marks[row] or "behind")
+        assert (tags["fingerprint"], tags["harness.version"]) == (
+            row.first.fingerprint,
+            version("fair-graph-harness"),
+        )
+        seeds = [
+            run.info.run_id for run in runs_of(moved, kind="trial") if run.data.tags["model"] == row.model
+        ]
+        assert len(seeds) == 2 and all(seed in tags["mlflow.note.content"] for seed in seeds)
+    (view,) = (
+        text for tag, text in client.get_experiment_by_name("leaderboard").tags.items() if "View" in tag
+    )
+    assert json.loads(view)["name"] == "Leaderboard: demo, strict protocol, repeats dropped"
+
+    (run,) = (run for run in rows if run.info.run_name == "random")
+    client.set_tag(run.info.run_id, "mlflow.note.content", run.data.tags["mlflow.note.content"] + "\n\nMine.")
+    run_here(moved.folder, dataset="demo", model="random", seeds=3)
+    assert sync(moved)
+    note = client.get_run(run.info.run_id).data.tags["mlflow.note.content"]
+    assert note.endswith("\n\nMine.") and note.count("[run ") == 3
+
+
+def test_selected_metrics_are_the_selected_epochs_and_its_point_survives_thinning(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.export.tracking.content.CURVE_POINTS", 1)
+    settings = {"epochs": 12, "eval_every": 1, "accuracy_floor": 0}
+    work, _ = run_here(tmp_path, dataset="demo", model="ep", seeds=1, settings=settings)
+    assert sync(work.store)
+    (record,), (run,) = work.store.records(), runs_of(work.store, kind="trial")
+    gaps = work.store.curves(record.key).set_index("epoch")["valid/eo_gap"]
+    assert record.selected_epoch < 12
+    assert run.data.metrics["selected/eo_gap"] == pytest.approx(gaps[record.selected_epoch])
+    assert run.data.metrics["final/eo_gap"] == pytest.approx(gaps[12])
+    history = MlflowClient(local_uri(work.store)).get_metric_history(run.info.run_id, "valid/eo_gap")
+    assert sorted(point.step for point in history) == [record.selected_epoch, 12]

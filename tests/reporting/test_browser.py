@@ -39,7 +39,7 @@ def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, report, vi
         assert [cells[0].rstrip("†") for cells in shown] == list(expected)
         for cells, summary in zip(shown, expected.values(), strict=True):
             deviation = "" if summary["std"] is None else f" ±{summary['std']:.4f}"
-            assert cells[place].rstrip("*?") == f"{summary['mean']:.4f}{deviation}"
+            assert cells[place].rstrip("*≈?") == f"{summary['mean']:.4f}{deviation}"
         orders.append(list(expected))
     table.get_by_role("button", name="rND↓").click()
     assert (
@@ -58,6 +58,7 @@ def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, report, vi
         "Hit rate by item group",
     ]
     parts += ["three cut-offs", "Search of gcn", "diverged: loss is <nan>", "too few T2H items", "torch 2."]
+    parts += [harness.list_models().set_index("model").loc["ease", "description"], "busiest snapshot"]
     assert [part for part in parts if part not in text] == []
     pdfs = [
         report.parent / "figures" / link.get_attribute("download")
@@ -65,7 +66,9 @@ def test_the_report_sorts_and_shows_the_leaderboards_numbers(studied, report, vi
     ]
     assert sorted(pdfs) == sorted(report.parent.glob("figures/*"))
     assert all(pdf.read_bytes().startswith(b"%PDF") for pdf in pdfs)
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == len(pdfs)
+    assert page.evaluate(
+        "[...document.images].filter(each => each.naturalWidth && each.offsetWidth).length"
+    ) == len(pdfs)
     assert visit.outside == visit.errors == []
 
 
@@ -93,7 +96,8 @@ def test_the_report_is_readable(report, visit, width):
     for name in table.locator("tbody th").all():
         box = name.bounding_box()
         assert box["x"] == pytest.approx(table.bounding_box()["x"], abs=1) and box["width"] < width / 2
-    for source, shown in page.evaluate("[...document.images].map(image => [image.currentSrc, image.width])"):
+    images = "[...document.images].filter(each => each.offsetWidth).map(each => [each.src, each.width])"
+    for source, shown in page.evaluate(images):
         svg = base64.b64decode(source.partition(",")[2]).decode()
         smallest = min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg)))
         assert smallest * shown / float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1]) >= 10

@@ -85,11 +85,14 @@ def test_empty_and_missing_folders(tmp_path, cli, command):
 def test_ties_with_the_best_are_marked_and_clear_losers_are_not(store, add, cli):
     add("ease"), add("ease", model="twin"), add("popularity")
     text = cli("leaderboard", "--out", store.folder)
-    assert [line_of(text, name)[2][-1] == "*" for name in ("ease", "twin", "popularity")] == [
-        True,
-        True,
-        False,
+    assert [line_of(text, name)[2].lstrip("0123456789.") for name in ("ease", "twin", "popularity")] == [
+        "≈",
+        "≈",
+        "",
     ]
+    assert "over a column's 2 comparisons" in " ".join(text.split())
+    text = cli("leaderboard", "--out", store.folder, "--row", "ease", "--row", "popularity")
+    assert line_of(text, "ease")[2].endswith("*") and "* significantly better than every other row." in text
 
 
 def test_a_trained_model_that_loses_to_popularity_is_named(store, add, results, cli):

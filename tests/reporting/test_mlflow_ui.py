@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from harness.export.tracking.ui import FORGETTING
 from harness.results.store import Store
 from support import hear_ctrl_c, run_here
 
@@ -25,7 +26,7 @@ def folder(tmp_path):
     out, common = tmp_path / "runs", {"dataset": "demo", "protocol": "paper", "seeds": 1}
     run_here(out, **common, model=["popularity", "random"], name="first")
     run_here(out, **common, model=["popularity", "ease"], name="second")
-    run_here(out, **common, model="mf+fair", settings={"epochs": 1}, trials=2)
+    run_here(out, **common, model="mf+fair", settings={"epochs": 2, "eval_every": 1}, trials=2)
     run_here(out, dataset="demo", protocol="strict", model="recent-popularity", name="first")
     return out
 
@@ -44,7 +45,7 @@ def mlflow_ui(browser, folder, monkeypatch):
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as server:
         try:
             links = {}
-            while (title := next(server.stdout).strip()) != "MLflow runs until Ctrl-C.":
+            while (title := next(server.stdout).strip()) != FORGETTING[: len(title)]:
                 links[title] = dict(line.split() for line in iter(server.stdout.readline, "\n"))
             yield f"http://127.0.0.1:{port}/", links
         finally:
@@ -103,6 +104,12 @@ def test_the_printed_links_land_on_the_leaderboard_the_search_and_the_report(mlf
 
     page.goto(paper["chart"])
     expect(page.locator(".scatterlayer .point")).to_have_count(len(rows), timeout=PATIENCE)
+
+    page.goto(paper["table"])
+    page.get_by_role("link", name="mf+fair", exact=True).click()
+    page.goto(address + page.get_by_role("link", name="their curves together").get_attribute("href"))
+    expect(page.get_by_role("link", name="mf+fair seed 0").first).to_be_visible(timeout=PATIENCE)
+    expect(page.locator(".scatterlayer .js-line").first).to_be_attached(timeout=PATIENCE)
 
     page.goto(of_search["choice"])
     expect(page.get_by_text(f"chosen.{next(iter(search.space))}", exact=True)).to_be_visible(timeout=PATIENCE)

@@ -56,10 +56,20 @@ def test_filters_axes_and_width(real, cli, tmp_path):
     filters = {"protocol": "paper", "model": ["ease", "popularity"]}
     path = write_report(folder, **filters, x_metric="gini_20", y_metric="mrr_20", width="84mm")
     page = path.read_text()
-    assert re.findall(r'<th scope="row">(\w+)', page)[:3] == ["ease", "popularity", "popularity"]
+    assert re.findall(r'<th scope="row"><span class="whole">(\w+)', page)[:3] == [
+        "ease",
+        "popularity",
+        "popularity",
+    ]
     assert "for only protocol paper, model ease" in page and "MRR@20↑" in page and "rating task" not in page
     (figure,) = path.parent.glob("figures/*mrr-20-against*")
     drawn = pypdfium2.PdfDocument(figure)[0]
     assert drawn.get_width() == pytest.approx(84 / 25.4 * 72, abs=1)
     assert all(name in drawn.get_textpage().get_text_range() for name in ("MRR@20", "Gini@20"))
     assert "3 to 20 inches" in cli("report", "--out", folder, "--width", "wide", exits=2)
+
+
+def test_several_data_sets_get_one_table_first(store, add):
+    add("ease", dataset="a"), add("ease", dataset="b")
+    headings = re.findall("<h2>(.*?),", write_report(store.folder, width="3.3in").read_text())
+    assert headings == ["Across data sets", "a (generated data)", "b (generated data)"]

@@ -3,7 +3,13 @@ import pytest
 from scipy import stats
 
 from harness.reporting.boards import make_boards, select_rows
+from harness.reporting.leaderboard import read_boards
 from harness.reporting.stats.samples import read_samples
+from harness.reporting.tables.standings import period_section
+from harness.reporting.views import standings_sections
+from harness.results.scores import StoredRuns
+from harness.results.store import Store
+from harness.tasks.metric import Run
 from support import small_data
 
 
@@ -61,3 +67,32 @@ def test_resampling_agrees_with_scipys_bootstrap_of_users(real, results, name, m
     expected = stats.bootstrap((users,), of_users, n_resamples=200, method="basic", random_state=1)
     errors = read_samples(real, board, [metric])[metric][row].user_errors
     assert np.linalg.norm(errors) == pytest.approx(expected.standard_error, rel=0.2)
+
+
+def test_a_periods_test_agrees_with_a_paired_t_interval_of_its_users(real):
+    board = board_of(real, "strict").in_period(1)
+    samples, runs = read_samples(real, board, ["full/ndcg_20"])["full/ndcg_20"], StoredRuns(real)
+    first, second = (
+        board.metric("ndcg_20").by_user(Run([runs.run(row.first, "full/").periods[1]])) for row in samples
+    )
+    ours = np.subtract(*(sample.user_errors for sample in samples.values()))
+    assert np.linalg.norm(ours) == pytest.approx(stats.sem(first - second), rel=0.2)
+    assert [sample.runs[0] for sample in samples.values()] == pytest.approx([first.mean(), second.mean()])
+    grids = period_section(real, board_of(real, "strict"), board.panels()[0]).grids
+    assert len(grids) == 3 and all(any(cells[1].mark for _, cells in grid.lines) for grid in grids)
+
+
+def test_the_cache_gives_the_same_tables_and_follows_the_files(store, add, cli, monkeypatch):
+    (popularity,) = add("strict/popularity")
+    add("strict/ease"), add("rating/ep"), add("rating/ad")
+    command = ("leaderboard", "--out", store.folder, "--by-period")
+    fresh = cli(*command)
+    assert not (store.folder / "cache").exists()
+    standings_sections(Store(store.folder, keeps_cache=True), read_boards(store))
+    with monkeypatch.context() as patch:
+        patch.delattr(Store, "answers"), patch.delattr(Store, "details")
+        assert cli(*command) == fresh
+    next(store.folder.glob("cache/*")).write_bytes(b"PK damaged")
+    assert cli(*command) == fresh
+    (store.trial_folder(popularity.record.key) / "details.parquet").write_bytes(b"")
+    assert "Not tested" in cli(*command)

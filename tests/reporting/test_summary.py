@@ -25,6 +25,9 @@ def test_a_clear_lead_is_stated(store, add):
     assert [cells[1].is_best for _, cells in table.grids[0].lines] == [True, False]
     assert "its lead is significant" in summary
     assert "ease is significantly more accurate than popularity." in summary
+    for name in "abc":
+        add("ease", model=name)
+    assert " 4 rows are significantly more accurate than popularity." in section(store).summary
 
 
 def test_a_constant_model_is_no_rival_for_the_fairest(real, cli):
@@ -32,7 +35,7 @@ def test_a_constant_model_is_no_rival_for_the_fairest(real, cli):
     grid = table.grids[0]
     gaps = {label: cells[grid.headers.index("EO gap↓")] for label, cells in grid.lines}
     assert gaps["majority"].value == 0 and not gaps["majority"].mark and not gaps["majority"].is_best
-    assert "*" in (gaps["ep"].mark, gaps["ad"].mark) and re.search("The fairest is (ep|ad) ", table.summary)
+    assert gaps["ep"].mark == gaps["ad"].mark == "≈" and re.search("The fairest is (ep|ad) ", table.summary)
     options = ("--protocol", "rating", "--against", "best", "--metric", "eo_gap", "--format", "json")
     tested = json.loads(cli("leaderboard", "--out", real.folder, *options))
     assert [{each["model"], each["against"]} for each in tested] == [{"ep", "ad"}]

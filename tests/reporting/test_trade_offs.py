@@ -7,6 +7,7 @@ import harness
 from harness.cli.app import app
 from harness.reporting.boards import make_boards
 from harness.reporting.figures.trade_offs import trade_off_figures
+from harness.reporting.tables.levels import level_section
 from harness.reporting.trade_offs import TradeOffs
 from harness.results.rows import read_rows
 from support import run_here
@@ -94,3 +95,14 @@ def test_a_searchs_whole_front_is_tested_and_drawn(tmp_path):
     front = {record.candidates[number].settings["strength"] for number in record.front}
     assert len(front) > 1 and {row.first.settings["strength"] for row in curve.rows} == front
     assert {row.search_trials for row in curve.rows} == {5}
+
+
+def test_the_table_agrees_with_the_curve_and_states_its_level(curves):
+    found = trade_offs(curves)
+    section, (drawing,) = level_section(curves, found), trade_off_figures(found)
+    lines = [cells for _, cells in section.grids[0].lines]
+    assert [cells[3].text == "yes" for cells in lines] == [cells[1].value <= 0.25 for cells in lines]
+    assert not any(cells[0].mark or cells[0].is_best for cells in lines if cells[1].value > 0.25)
+    rings = [line for line in drawing.figure.axes[0].lines if line.get_markersize() == 10]
+    assert {*map(tuple, rings[0].get_xydata())} <= {(cells[1].value, cells[0].value) for cells in lines}
+    assert "The level, 0.25, is the suite's." in section.notes and "0.25" in section.title

@@ -45,7 +45,12 @@ def test_format_2_opens_whole_with_the_numbers_that_it_gave():
         if record.protocol == "strict":
             written["data_settings"]["repeats"] = "drop"
             written["changed_data_settings"].append("repeats")
-        assert record.model_dump(mode="json") == written | {"checksums": {}, "refitted": False}
+        assert record.model_dump(mode="json") == written | {
+            "checksums": {},
+            "refitted": False,
+            "fits": [],
+            "descriptions": {},
+        }
     assert len(store.records()) == 8 and not store.damaged
     board = harness.leaderboard(store.folder, metric=["ndcg_20", "mrr_5", "accuracy"]).set_index("model")
     assert board["stale"].all() and board.loc["majority", "accuracy"] == pytest.approx(0.324643, abs=1e-6)

@@ -3,6 +3,7 @@ import re
 import pytest
 import torch
 
+from harness.results.commands import Claim
 from harness.results.store import Store
 from harness.run.driver import Driver
 from harness.run.estimate import Estimator
@@ -22,9 +23,14 @@ SMALL = {"dataset": small_log().events, "settings": {"epochs": 2, "labeller": "s
 def driver_of(out, machine=None, **options):
     plan = plan_of(out=out, in_process=False, **SMALL | options)
     scheduler = Scheduler(plan.experiments, Store(out))
+    scheduler.store.create()
     record_start(plan, scheduler)
     placement = MachinePlacement(plan.options, machine or Machine(4, 64 * GIB), plan.experiments)
-    return Driver(plan, scheduler, placement, Progress(scheduler, Estimator(plan, scheduler.store)), print)
+    progress, claim = (
+        Progress(scheduler, Estimator(plan, scheduler.store)),
+        Claim(scheduler.store, out / "claim"),
+    )
+    return Driver(plan, scheduler, progress, print, claim, placement)
 
 
 def test_it_takes_a_run_to_its_results_without_writing_anything(tmp_path):

@@ -194,11 +194,16 @@ def _row_run(row: Row, table: str, logged: list[str] | None) -> RunPlan:
         params=_params(row.first),
         metrics=metrics | {"runs": len(row.finished), "failed": len(row.failed)},
         seeds=[record.key for record in row.records],
-        curves=[f"valid/{name}" for name in row.first.layout.headline]
-        if any(each.epochs_run for each in row.records)
-        else [],
+        curves=_telling_curves(row.first),
         logged=logged,
     )
+
+
+def _telling_curves(record: Record) -> list[str]:
+    """One validation makes no curve."""
+    if record.epochs_run > record.settings.get("eval_every", 1):
+        return [f"valid/{name}" for name in record.layout.headline]
+    return ["train/loss"] if record.epochs_run else []
 
 
 def _seed_run(store: Store, row: Row, record: Record, logged: list[str] | None) -> RunPlan:

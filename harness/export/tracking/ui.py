@@ -18,6 +18,10 @@ from harness.export.tracking.views import MODE, plan_views
 from harness.results.store import Store
 
 HOST = "127.0.0.1"
+FORGETTING = (
+    "MLflow forgets a link's columns on Back and on a reload, unless you press `Override saved view`. "
+    "Beside a run it shows its GenAI menu, until you switch to `Model training` there."
+)
 
 
 class Link(NamedTuple):

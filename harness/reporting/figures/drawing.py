@@ -106,14 +106,23 @@ def in_parts(draw: Callable[[list[Row]], Drawing | None], rows: list[Row]) -> It
         return
     if not rows or (drawing := draw(rows)) is None:
         return
+    limits = {axes.get_xlabel(): axes.get_xlim() for axes in drawing.figure.axes if axes.get_xlabel()}
     if drawing.figure.get_figheight() <= page_height():
         lay_out(drawing.figure)
     if (height := drawing.figure.get_figheight()) <= page_height() or len(rows) == 1:
         yield drawing
         return
     size = math.ceil(len(rows) / math.ceil(1.1 * height / page_height()))
+
+    def on_one_scale(some: list[Row]) -> Drawing | None:
+        if part := draw(some):
+            for axes in part.figure.axes:
+                if axes.get_xlabel() in limits:
+                    axes.set_xlim(limits[axes.get_xlabel()])
+        return part
+
     for start in range(0, len(rows), size):
-        yield from in_parts(draw, rows[start : start + size])
+        yield from in_parts(on_one_scale, rows[start : start + size])
 
 
 def is_narrow() -> bool:
@@ -189,7 +198,8 @@ def means_and_deviations(rows: Sequence[Row], metric: str) -> tuple[np.ndarray, 
 
 
 def axis_label(board: Board, metric: str, separator: str = " ") -> str:
-    return directed(board.title_of(metric), board.metric(metric).direction, separator)
+    understood = board.scope if board.protocol != "paper" else ""  # Only there are two kinds of ranking.
+    return directed(board.title_of(metric, understood), board.metric(metric).direction, separator)
 
 
 def directed(title: str, direction: Direction | None, separator: str = " ") -> str:

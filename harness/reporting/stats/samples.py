@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from harness.messages import slow_step
-from harness.plugins.hashing import digest, harness_files, harness_hash
+from harness.plugins.hashing import digest
 from harness.reporting.boards import Board
 from harness.reporting.stats.draws import SHUFFLES, Draws
 from harness.reporting.stats.significance import Sample
@@ -35,7 +35,7 @@ class _RowValues:
     def __init__(self, runs: StoredRuns, board: Board, row: Row, names: Sequence[str]) -> None:
         self.runs, self.board, self.records = runs, board, row.finished
         self.columns = {name: split_scope(name)[0] + board.metric(name).stored_as for name in names}
-        self.cache = RowCache(runs.store, row, harness_hash(harness_files(frozenset({__name__}))))
+        self.cache = RowCache(runs.store, row)
 
     @cached_property
     def details(self) -> list[pd.DataFrame]:

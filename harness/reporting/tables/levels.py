@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from harness.reporting.stats.comparisons import PairedTests
-from harness.reporting.tables.grids import Grid, Section, summary_cell
+from harness.reporting.tables.grids import Cell, Grid, Section, summary_cell
 from harness.reporting.tables.notes import mark_legend, names, untested_notes
 from harness.reporting.tables.standings import metric_cells
 from harness.reporting.trade_offs import Curve, TradeOffs, on_validation
