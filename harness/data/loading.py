@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 
 from harness.data.generator import demo_log
 from harness.data.log import HELD_OUT_AGAIN, REPEATED, SELF_LOOP, Log
-from harness.data.named.downloads import cached_log, data_folder, fetch
+from harness.data.named.downloads import cached_log, data_folder, fetch, find_copy
 from harness.data.named.sets import DEMO, NAMED_SETS, NamedSet
 from harness.data.names import END_NAMES, normalise_name
 from harness.data.readers.events import nothing_left, read_log
@@ -27,6 +26,8 @@ from harness.messages import note, slow_step
 
 # The papers' data, known by its number of events and its fingerprint wherever it lies.
 _PUBLISHED = {477_419: ("3a8e5ad6c903ee6d", "movielens"), 100_000: ("a4b3be5f7fb2e0a2", "ml-100k")}
+CACHED_FROM = 20
+"""Megabytes."""
 
 
 def load_log(source: Any, settings: ReadSettings | None = None, *, name: str | None = None) -> Log:
@@ -46,7 +47,8 @@ def load_log(source: Any, settings: ReadSettings | None = None, *, name: str | N
     for role in ("user", "item", "time"):
         if count := log.dropped.get(f"missing {role}"):
             note(f"{log.name}: dropped {count:,} of {log.rows:,} rows for a missing {role}.")
-    if log.shared_vertices and not settings.vertices:
+    is_named = isinstance(source, str) and source in NAMED_SETS
+    if log.shared_vertices and not (settings.vertices or is_named):
         note(
             f"{log.name}: {log.columns['user']} and {log.columns['item']} share ids, so they are one set of "
             f"vertices, without its {log.self_loops:,} self-loops. --set vertices=separate keeps them apart."
@@ -118,6 +120,13 @@ def _load_path(path: Path, settings: ReadSettings) -> Log:
 
 
 def _load_named(named: NamedSet, given: ReadSettings) -> Log:
+    if copy := find_copy(named):
+        log = _load_path(
+            copy, given.model_copy(update={"vertices": given.vertices or named.defaults.vertices})
+        )
+        if log.rows != named.copy_rows:
+            note(f"{copy} has {log.rows:,} rows, but a copy of {named.name} should have {named.copy_rows:,}.")
+        return log
     # Its layout is fixed, so --columns and the like are meant for another file of the same command.
     overrides = given.model_dump(include=FILTERS, exclude_none=True)
     settings = ReadSettings.parse(named.defaults.model_dump() | overrides, named.name)
@@ -125,8 +134,12 @@ def _load_named(named: NamedSet, given: ReadSettings) -> Log:
     path, has_window = next(iter(files.values())), named.defaults.window != (None, None)
     # The k-core is taken after the cache, so trying another k reads nothing again.
     uncut = settings.model_copy(update={"k_core": None})
-    read = partial(_read_rows, named.name, files, uncut)
-    log = _filter(cached_log(path, uncut, read) if has_window else read(), settings)
+
+    def read() -> Log:
+        log = _read_rows(named.name, files, uncut)
+        return replace(log, events=named.finish(log.events)) if named.finish else log
+
+    log = _filter(cached_log(path, uncut, read) if named.megabytes >= CACHED_FROM else read(), settings)
     if named.rows and log.rows != named.rows:
         note(f"{path} has {log.rows:,} rows, but the publisher's {named.name} has {named.rows:,}.")
     # FairDGE states its date windows but no other filter. The other sets are published whole.

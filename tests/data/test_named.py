@@ -2,11 +2,14 @@ import gzip
 import hashlib
 import io
 import json
+import re
 import threading
 import zipfile
 from dataclasses import replace
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import openpyxl
 import pytest
 
 from harness.data.loading import load_log
@@ -258,3 +261,79 @@ def test_a_failed_handshake_is_named_with_the_place_for_the_file(server, data, m
     with pytest.raises(InputError, match=r"failed \(\[SSL") as error:
         fetch("ml-100k")
     assert str(data / "ml-100k") in str(error.value) and "--dataset ml-100k" not in str(error.value)
+
+
+def workbook(rows):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+RETAIL = [
+    [
+        "InvoiceNo",
+        "StockCode",
+        "Description",
+        "Quantity",
+        "InvoiceDate",
+        "UnitPrice",
+        "CustomerID",
+        "Country",
+    ],
+    [1, "85123A", "A lamp", 6, datetime(2010, 12, 1, 8, 26), 2.5, 17850, "United Kingdom"],
+    [1, 71053, "A cup", 2, datetime(2010, 12, 1, 8, 26), 3.0, 17850, "United Kingdom"],
+    [2, 22139, None, 56, datetime(2010, 12, 1, 11, 52), 0, None, "United Kingdom"],
+    ["C3", 71053, "A cup", -1, datetime(2010, 12, 1, 12, 0), 3.0, 14527, "France"],
+]
+JODIE = """user_id,item_id,timestamp,state_label,comma_separated_list_of_features
+0,0,0.0,0,0.1,-0.2
+1,1,36.0,0,0.3,0.4
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "content", "copy"),
+    [
+        (
+            "uci-messages",
+            "CollegeMsg.txt.gz",
+            lambda: gzip.compress(b"1 2 1082040961\n2 3 1082155839\n"),
+            "1,2,1082040961\n2,3,1082155839",
+        ),
+        ("wikipedia", "wikipedia.csv", lambda: JODIE, "1,8228,0\n2,8229,36"),
+        (
+            "online-retail",
+            "online+retail.zip",
+            lambda: zipped({"Online Retail.xlsx": workbook(RETAIL)}),
+            "17850,85123A,1291191960\n17850,71053,1291191960",
+        ),
+    ],
+    ids=["uci-messages", "wikipedia", "online-retail"],
+)
+def test_the_publishers_layout_and_a_plain_copy_give_one_log(data, capsys, name, file, content, copy):
+    with pytest.raises(InputError, match=f"(?s)put it in .*{re.escape(file)}"):
+        load_log(name)
+    place(data / name / "copy.csv", f"user,item,time\n{copy}\n")
+    copied = load_log(name)
+    assert "should have" in capsys.readouterr().err and len(copied.events) == 2
+    place(data / name / file, content())
+    published = load_log(name)
+    assert published.files != copied.files and published.fingerprint == copied.fingerprint
+    assert published.shared_vertices == (name == "uci-messages")
+
+
+def test_a_side_table_is_downloaded_with_its_log(server, monkeypatch):
+    server.files = {
+        "/ratings.dat": b"1::0104257::8::1364690142\n",
+        "/movies.dat": b"0104257::A (1992)::Drama\n",
+    }
+    log, table = (
+        Download(server.address + name, hashlib.sha256(content).hexdigest())
+        for name, content in server.files.items()
+    )
+    local = replace(NAMED_SETS["movietweetings"], downloads={"": log}, side_tables=(table,))
+    monkeypatch.setitem(NAMED_SETS, "movietweetings", local)
+    assert files_in(load_log("movietweetings").folder) == ["movies.dat", "ratings.dat"]
+    assert load_log("movietweetings").events["item"].tolist() == ["0104257"] and server.requests == 2

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 from harness.data.log import Log
 from harness.data.named.sets import DEMO, NAMED_SETS, Download, NamedSet
+from harness.data.readers.folders import find_parts, log_tables
 from harness.data.spec import ReadSettings
 from harness.errors import InputError, unknown_name
 from harness.messages import note
@@ -42,7 +43,10 @@ def fetch(name: str) -> dict[str, Path]:
         raise unknown_name("data set to download", name, NAMED_SETS)
     named, files = NAMED_SETS[name], {}
     for part, download in named.downloads.items():
-        path = _find(named, download) or _download(named, download)
+        if (path := _find(named, download)) is None:
+            for table in named.side_tables:  # First, so that a failure leaves no log without them.
+                _download(named, table)
+            path = _download(named, download)
         # A published split is of use only as it was published, so one placed by hand is checked too.
         if part and not _is_intact(path, download):
             raise unavailable(named, f"{path} is not the published file, whose hash is {download.checksum}")
@@ -51,7 +55,15 @@ def fetch(name: str) -> dict[str, Path]:
 
 
 def is_here(named: NamedSet) -> bool:
-    return all(_find(named, download) for download in named.downloads.values())
+    return bool(find_copy(named)) or all(_find(named, download) for download in named.downloads.values())
+
+
+def find_copy(named: NamedSet) -> Path | None:
+    """Its folder, if that holds a log in another layout and the publisher's file is not here."""
+    folder = data_folder() / named.name
+    if not named.copy_rows or _find(named, named.downloads[""]):
+        return None
+    return folder if log_tables(folder) or find_parts(folder) else None
 
 
 def file_stamp(path: Path) -> str:

@@ -1,8 +1,13 @@
 """The data sets that can be asked for by name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from harness.data.spec import ReadSettings
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DEMO = "demo"
 
@@ -34,9 +39,27 @@ class NamedSet:
     """The folder that a zip archive unpacks to."""
     snapshots: int = 15
     published_as: str | None = None
+    side_tables: tuple[Download, ...] = ()
+    """They are downloaded with the log, but a log that is placed by hand needs none."""
+    finish: "Callable[[pd.DataFrame], pd.DataFrame] | None" = None
+    """What is left to do to the events of the publisher's file."""
+    copy_rows: int | None = None
+    """Where any other log in its folder may stand in for it, the rows that such a copy should have."""
+
+
+def _numbered_as_in_tgn(events: "pd.DataFrame") -> "pd.DataFrame":
+    """Users from 1 and pages after them. Ids order simultaneous events, so the usual copies then agree."""
+    users, pages = events["user"].astype(int) + 1, events["item"].astype(int) + 8228
+    return events.assign(user=users.astype(str), item=pages.astype(str))
+
+
+def _without_quantities(events: "pd.DataFrame") -> "pd.DataFrame":
+    """They were read as ratings only to drop the returns."""
+    return events.drop(columns="rating")
 
 
 _FAIRDGE = "https://raw.githubusercontent.com/Abigale001/FairDGE/10d8a503c826a2f42aae2b28487f7af0670abbb3/data/MovieLens"
+_MOVIETWEETINGS = "https://raw.githubusercontent.com/sidooms/MovieTweetings/4d8280a3f1ea83e3e23f13d1710d19f43564274f/snapshots/100K"
 _GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 _GROUPLENS_TERMS = (
     "GroupLens; research use with credit, no redistribution or commercial use without permission"
@@ -73,6 +96,68 @@ NAMED_SETS = {
             licence=_GROUPLENS_TERMS,
             rows=1_000_209,
             archive_folder="ml-1m",
+        ),
+        NamedSet(
+            "movietweetings",
+            {"": Download(f"{_MOVIETWEETINGS}/ratings.dat", "a1e4320ba1588cab40479fba59ec5d6b959b0a43")},
+            megabytes=4,
+            licence="MIT; cite Dooms, De Pessemier and Martens (2013)",
+            rows=100_000,
+            side_tables=(
+                Download(f"{_MOVIETWEETINGS}/movies.dat", "abb922df810345702ee7193bd61d15693bd5692e"),
+            ),
+            copy_rows=100_000,
+        ),
+        NamedSet(
+            "uci-messages",
+            {
+                "": Download(
+                    "https://snap.stanford.edu/data/CollegeMsg.txt.gz",
+                    "50ae2d98ed3bad9ddb18dbd495a89e5e10cfb8f7e86932827db29fc41b41f9fa",
+                    "CollegeMsg.txt",
+                )
+            },
+            megabytes=1,
+            licence="none is stated; cite Panzarasa, Opsahl and Carley (2009) and SNAP",
+            rows=59_835,
+            defaults=ReadSettings(columns="user=0,item=1,time=2", time_format="s", vertices="shared"),
+            copy_rows=59_835,
+        ),
+        NamedSet(
+            "wikipedia",
+            {
+                "": Download(
+                    "https://snap.stanford.edu/jodie/wikipedia.csv",
+                    "a6b73e09c0d1e5b9db11e7e7aa416f2e87838a745273e0446a79952cf4cfae09",
+                )
+            },
+            megabytes=560,
+            licence="see the JODIE project's page; cite Kumar, Zhang and Leskovec (KDD 2019)",
+            rows=157_474,
+            defaults=ReadSettings(columns="user=user_id,item=item_id,time=timestamp", time_format="s"),
+            finish=_numbered_as_in_tgn,
+            copy_rows=157_474,
+        ),
+        NamedSet(
+            "online-retail",
+            {
+                "": Download(
+                    "https://archive.ics.uci.edu/static/public/352/online+retail.zip",
+                    "f5385cbb54bbebf7196389109c6b0621faab0c304e3702548165e71c84aede8b",
+                    "Online Retail.xlsx",
+                )
+            },
+            megabytes=24,
+            licence="CC BY 4.0; cite Chen, Sain and Guo (2012) and the UCI Machine Learning Repository",
+            rows=541_909,
+            defaults=ReadSettings(
+                columns="user=CustomerID,item=StockCode,time=InvoiceDate,rating=Quantity",
+                min_rating=1,
+                ids="text",
+                blanks="empty",
+            ),
+            finish=_without_quantities,
+            copy_rows=397_924,
         ),
         NamedSet(
             "movielens",

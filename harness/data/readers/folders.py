@@ -34,13 +34,18 @@ def find_parts(folder: Path) -> list[Path]:
     return [file for file in files if file.stat().st_size]
 
 
+def log_tables(folder: Path) -> list[Path]:
+    """Those that could be a log, or a part of its split."""
+    tables = [path for path in sorted(folder.glob("[!.~]*")) if format_suffix(path) in TABLES]
+    tables = [path for path in tables if path.is_file() or find_parts(path)]
+    return [path for path in tables if path.name.lower().split(".")[0] not in _SIDE_FILES]
+
+
 def find_log(folder: Path) -> dict[str, Path]:
     """A ready-made split's files by part, with its `groups`. A whole log has the key `""`."""
     if find_parts(folder):
         return {"": folder}
-    tables = [path for path in sorted(folder.glob("[!.~]*")) if format_suffix(path) in TABLES]
-    tables = [path for path in tables if path.is_file() or find_parts(path)]
-    tables = [path for path in tables if path.name.lower().split(".")[0] not in _SIDE_FILES]
+    tables = log_tables(folder)
     # `train.csv` wins over `train_negatives.csv`, and `shop_train.csv` will do.
     found = {}
     for part, names in _PART_NAMES.items():
