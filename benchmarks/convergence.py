@@ -1,4 +1,7 @@
-"""CPU time until a model reaches a score on validation, ours against a library's. No test item is read."""
+"""CPU time until a model reaches a score on validation, ours against a library's. No test item is read.
+
+RecTools' clock covers training alone. Ours and RecBole's cover validation too.
+"""
 
 import json
 import os
@@ -85,7 +88,7 @@ class Race:
     def __call__(self, python):
         if python is None or not Path(python).is_file():
             flag = f"--{self.library.lower()}-python"
-            raise InputError(f"pass {flag} the path of a python that has {self.library}; see docs/speed.md")
+            raise InputError(f"pass {flag} the path of a python that has {self.library}; see speed.py")
         theirs = self.their_curve(python)
         # The first optimiser imports much of torch, which the library's clock leaves out too.
         next(self.our_curve(0))

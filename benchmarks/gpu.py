@@ -5,6 +5,7 @@
 A GPU draws other random numbers than the CPU, so equal seeds do not give equal results. There are two checks.
 Scoring: the CPU takes the weights that the GPU trained, and must give the same scores and metrics.
 Training: the GPU's last losses must lie as near to the CPU's as those of other seeds do, within a margin.
+That is three times the widest gap to another seed, plus 5% and 0.01. Metrics must agree within 0.01.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """CPU time and peak memory of whole commands on generated logs of up to ten million events.
 
 python benchmarks/large_logs.py FOLDER [RUN...]
+
+A command reads a Parquet file, makes two fits that each rank the whole catalogue, and prints the table.
 """
 
 import argparse

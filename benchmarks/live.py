@@ -1,6 +1,8 @@
 """Wall time and peak memory of whole commands under the live protocol.
 
 python benchmarks/live.py [wikipedia] [strict] [globo] [growth]
+
+Memory is that of all the command's processes together.
 """
 
 import argparse

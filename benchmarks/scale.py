@@ -1,6 +1,9 @@
 """Epoch time and peak memory of every neural model, on generated graphs up to the size of GoodReads.
 
 python benchmarks/scale.py [MODEL...]
+
+In a fresh process each model trains for five epochs and ranks the whole catalogue. The time is the median of
+the last three, and the peak includes about 0.4 GB of libraries.
 """
 
 import argparse

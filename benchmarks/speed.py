@@ -1,6 +1,18 @@
 """Measure the ratios of docs/speed.md: side by side, on one thread, in float32, in CPU time.
 
 python benchmarks/speed.py [NAME...] [--recbole-python PATH] [--rectools-python PATH]
+
+It reads the logs from HARNESS_DATA_DIR, and `temporal` needs PyTorch Geometric Temporal. A row that lacks
+something says so. An epoch's time is the median of 5 to 15 rounds after a warm-up, and a time to a score the
+median of three seeds against one of theirs. RecBole and RecTools each need an environment of their own:
+
+    python -m venv recbole
+    recbole/bin/pip install torch==2.13.0 'numpy<2' 'scipy<1.13' 'pandas<2.3' scikit-learn pyyaml tqdm
+    recbole/bin/pip install colorlog colorama tensorboard thop tabulate texttable psutil
+    recbole/bin/pip install --no-deps recbole==1.2.1
+
+    python -m venv rectools
+    rectools/bin/pip install torch==2.13.0 'rectools[torch]==0.19.0'
 """
 
 import argparse

@@ -2,6 +2,8 @@
 
 Wang, Khalili and Zhang, Towards Fair Representation Learning in Knowledge Graph with Stable Adversarial
 Debiasing.
+
+The discriminator sees only a user and a rating, so it runs on one weighted cell for each such pair.
 """
 
 from functools import cached_property

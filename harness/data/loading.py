@@ -21,6 +21,7 @@ from harness.data.readers.events import nothing_left, read_log
 from harness.data.readers.folders import MOVIELENS_LOGS, find_log, find_parts
 from harness.data.readers.groups import read_groups
 from harness.data.spec import FILTERS, ReadSettings
+from harness.data.summary import size_note
 from harness.errors import InputError, unknown_name
 from harness.messages import note, slow_step
 
@@ -145,6 +146,8 @@ def _load_named(named: NamedSet, given: ReadSettings) -> Log:
     # FairDGE states its date windows but no other filter. The other sets are published whole.
     is_whole = settings == named.defaults or not log.dropped
     is_published = settings.window == named.defaults.window and (has_window or is_whole)
+    if has_window and (mismatch := size_note(named.published_as, *log.events[["user", "item"]].nunique())):
+        note(f"{named.name}: {mismatch}")
     return replace(
         log,
         snapshots=named.snapshots,

@@ -12,6 +12,7 @@ PUBLISHED_COUNTS = {
     "movielens": {"users": 2_342, "items": 5_579, "interactions": 477_419},
     "goodreads": {"users": 16_701, "items": 20_823, "interactions": 1_084_781},
 }
+CLOSE = 0.01
 
 
 def describe_log(log: Log) -> dict[str, Any]:
@@ -39,6 +40,18 @@ def describe_log(log: Log) -> dict[str, Any]:
         "fingerprint": log.fingerprint,
         "published": _graph(**published) if published else None,
     }
+
+
+def size_note(published_as: str | None, users: int, items: int) -> str | None:
+    """Where a data set has the paper's dates, and not its graph."""
+    counts = PUBLISHED_COUNTS.get(published_as or "")
+    if not counts or (abs(users / counts["users"] - 1) < CLOSE and abs(items / counts["items"] - 1) < CLOSE):
+        return None
+    note = (
+        f"This is not the FairDGE paper's graph: it has {users:,} users and {items:,} items, and the "
+        f"paper's Table 2 {counts['users']:,} and {counts['items']:,}."
+    )
+    return f"{note} The data set fairdge-release is that graph." if published_as == "movielens" else note
 
 
 def _graph(users: int, items: int, interactions: int) -> dict[str, float]:

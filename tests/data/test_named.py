@@ -90,6 +90,7 @@ def test_a_set_is_downloaded_once_with_its_size_licence_and_progress(server, dat
     output = capsys.readouterr()
     assert output.out == ""
     assert all(word in output.err for word in ("65 MB", "Licence: GroupLens", "100%"))
+    assert "Table 2 2,342 and 5,579. The data set fairdge-release" in output.err
     assert log.events["item"].tolist() == ["1", "2"]
     assert log.dropped == {"before the date window": 1, "after the date window": 1}
     assert (log.name, log.published_as, log.snapshots) == ("movielens", "movielens", 15)

@@ -38,7 +38,10 @@ def test_the_manual_goes_from_a_failed_gate_to_one_that_passes(request, tmp_path
     monkeypatch.chdir(tmp_path)
     events.to_csv("log.csv", index=False)
     another_systems_scores(events.drop_duplicates(["user", "item"]), 300).to_csv("scores.csv", index=False)
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.DOTALL)
+    section = (
+        (ROOT / "docs" / "audit.md").read_text().partition("## Fixing a recommender")[2].partition("\n## ")[0]
+    )
+    blocks = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
     lines = [line for block in blocks for line in block.splitlines()]
     for line in lines:
         cli(*shlex.split(line, comments=True)[1:], exits=int("exits with 1" in line))

@@ -1,7 +1,7 @@
 description: FairDGE's Table 3. FairDGE against eight baselines, with and without L_fair, and the reference rows.
 protocol: paper
 seeds: 5
-datasets: [amazon-books, movielens, goodreads]
+datasets: [amazon-books, fairdge-release, goodreads]
 models:
   - fairdge
   - fairdge-paper

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from harness.data.summary import size_note
 from harness.errors import InputError
 from harness.reporting.boards import Board
 from harness.reporting.pages import ASSETS
@@ -12,6 +13,7 @@ from harness.reporting.tables.grids import Grid, Section, summary_cell
 from harness.reporting.tables.notes import run_notes
 from harness.results.rows import Row, Summary
 from harness.tasks.base import split_scope
+from harness.tasks.facts import RankingFacts
 
 REFERENCE_MODELS = ("popularity", "random", "majority")
 PUBLISHED_NAMES = {"fairdge-paper": "fairdge"}
@@ -76,7 +78,7 @@ def published_boards(boards: list[Board]) -> list[Board]:
     if not found:
         raise InputError(
             "None of these results is on a paper's own data. Published figures exist for amazon-books, "
-            "movielens and goodreads under --protocol paper, and for the rating task on ml-100k."
+            "fairdge-release, movielens and goodreads under --protocol paper, and for the rating task on ml-100k."
         )
     return found
 
@@ -132,6 +134,13 @@ def published_section(board: Board, standalone: bool = True) -> Section:
             lines.append((label, cells))
         grids.append(Grid(caption, headers, lines))
     notes = [f"Published: {paper.citation}. They are quoted, not measured here.", *paper.differences]
+    facts = board.newest.facts
+    if isinstance(facts, RankingFacts) and (
+        mismatch := size_note(
+            facts.published_as, facts.log_users or facts.users, facts.log_items or facts.items
+        )
+    ):
+        notes.insert(1, mismatch)
     if changed := [key for key in board.newest.changed_data_settings if key != "protocol"]:
         notes.append(f"Data settings changed here: {', '.join(changed)}.")
     for label, row, figures in pairs:
