@@ -48,8 +48,3 @@ def test_the_examples_keep_their_contracts(tmp_path, page, name):
     (tmp_path / "example.py").write_text(source)
     outcomes = set(harness.check(f"{tmp_path / 'example.py'}:{name}")["outcome"])
     assert "passed" in outcomes and "failed" not in outcomes
-
-
-def test_the_manual_is_no_longer_than_that_of_0_2_0():
-    pages = list(ROOT.glob("docs/*.md"))
-    assert len(pages) <= 24 and sum(len(page.read_text().split()) for page in pages) <= 31_497

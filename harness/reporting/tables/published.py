@@ -78,7 +78,8 @@ def published_boards(boards: list[Board]) -> list[Board]:
     if not found:
         raise InputError(
             "None of these results is on a paper's own data. Published figures exist for amazon-books, "
-            "fairdge-release, movielens and goodreads under --protocol paper, and for the rating task on ml-100k."
+            "fairdge-release, movielens and goodreads under --protocol paper, and for the rating task on "
+            "ml-100k."
         )
     return found
 
