@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -34,6 +35,12 @@ def pytest_configure(config):
     if config.getoption("quick"):
         sys.modules.update(ray=None, mlflow=None)  # Importing them now fails.
         os.environ.pop("HARNESS_DATA_DIR", None)
+
+
+def pytest_collection_finish():
+    # Or every full collection would walk all of torch, Ray and MLflow.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -131,7 +131,9 @@ def _board_chapter(
     trade_offs = TradeOffs.of(store, board)
     usual = (board.headline[:1], board.headline[1:])
     axes = [
-        name for request, own in zip(requests, usual, strict=True) for name in board.resolve(request) or own
+        name
+        for request, own in zip(requests, usual, strict=True)
+        for name in board.resolve(request)[:1] or own
     ]
 
     def draw() -> Iterator[Drawing]:

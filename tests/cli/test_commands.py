@@ -93,7 +93,7 @@ def test_list_shows_what_a_search_draws_and_what_tuning_holds():
         "spread",
     }
     listing = CliRunner().invoke(app, ["list", "fairdge"]).stdout
-    assert listing.count("(trade-off)") == 2 and "\\n" not in listing
+    assert "gamma4 (trade-off)" in listing and "gamma2 (" not in listing and "\\n" not in listing
     assert all(
         "(trade-off)" not in CliRunner().invoke(app, ["list", name], catch_exceptions=False).stdout
         for name in ("ease", "random")

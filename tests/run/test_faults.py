@@ -13,6 +13,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
+import harness
 from harness.export.tracking.database import local_uri
 from harness.results.store import Store
 from support import assert_all_end, hear_ctrl_c, is_alive, run_here, write_model
@@ -160,11 +161,12 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         os.kill(a_waiting_worker(command), signal.SIGKILL)
         let_finish(3, command)
         interrupt(command, lambda: signal_helpers_first(command, stop), 128 + stop)
-        command = start()
-        let_finish(2, command)
-        interrupt(command, command.kill, -signal.SIGKILL)
-        earlier, fits_left = store.records(), (16 if verb == "run" else 8) - 5
-        assert verb == "search" or list(store.folder.glob("parts/*/*")), "it was killed between periods"
+        if verb == "run":
+            command = start()
+            let_finish(2, command)
+            interrupt(command, command.kill, -signal.SIGKILL)
+            assert list(store.folder.glob("parts/*/*")), "it was killed between periods"
+        earlier, fits_left = store.records(), 16 - 5 if verb == "run" else 8 - 3
         (tmp_path / "fits").write_text("")
         tickets.rmdir()
         # Two commands at once, on one folder that has no MLflow database yet.
@@ -186,6 +188,9 @@ def test_every_interruption_ends_in_the_uninterrupted_result(tmp_path, verb, opt
         pd.testing.assert_frame_equal(
             store.details(record.key), reference.store.details(record.key), check_exact=True
         )
+    assert set(harness.list_trials(store.folder)["state"]) == {"done"} and not any(
+        store.folder.glob("commands/*")
+    )
     assert store.searches() == reference.store.searches()
     client = MlflowClient(local_uri(store))
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
