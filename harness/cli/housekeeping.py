@@ -98,7 +98,7 @@ def _remove(out: Out, plan: Callable[[Inventory], Removal], yes: bool, dry_run: 
     print("Removed.")
     if removal.trials and store.report_file.exists():
         print("The report is as it was. `harness report` renews it.")
-    sync(store)
+    sync(Store(out))  # A fresh one, since one that has met a damaged file deletes no run.
 
 
 def _agrees() -> bool:

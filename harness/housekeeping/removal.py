@@ -13,6 +13,14 @@ from harness.results.store import Store
 
 OWN_NAME = re.compile(r"[0-9a-f]{8,}(\.(safetensors|parquet|npz))?")
 """Any other file is the user's."""
+FOLDERS = {
+    "trained models": "weights",
+    "prepared splits": "splits",
+    "parts of trials": "parts",
+    "cached tests": "cache",
+    "notes of stopped commands": "commands",
+    "unfinished writes": ".drafts",
+}
 
 
 @dataclass(frozen=True)
@@ -96,8 +104,21 @@ def _successors(inventory: Inventory, gone: Collection[str]) -> dict[str, list[s
 
 def _unneeded(inventory: Inventory, removed: Sequence[Entry]) -> dict[str, list[Path]]:
     """Once these trials are gone."""
-    store, gone = inventory.store, {entry.key for entry in removed}
-    staying = [entry for entry in inventory.entries if entry.key not in gone]
+    store, needed = inventory.store, _needed(inventory, {entry.key for entry in removed})
+    found = {kind: _own_paths(store, folder) for kind, folder in FOLDERS.items()}
+    found["damaged results"] = [
+        path for path in _own_paths(store, "results") if store.record(path.name) is None
+    ]
+    found["searches"] = [store.search_folder(search.id) for search in inventory.searches]
+    return {
+        kind: [path for path in paths if path not in needed and not is_held(path)]
+        for kind, paths in found.items()
+    }
+
+
+def _needed(inventory: Inventory, gone: Collection[str]) -> set[Path]:
+    """By the other trials, and by the commands that run or can go on."""
+    store, staying = inventory.store, [entry for entry in inventory.entries if entry.key not in gone]
     keys, successors = {entry.key for entry in staying}, _successors(inventory, gone)
     to_run = {entry.key for entry in staying if entry.state not in ("done", "stale")}
     commands = [
@@ -120,31 +141,15 @@ def _unneeded(inventory: Inventory, removed: Sequence[Entry]) -> dict[str, list[
         chosen = (key for selection in search.without(successors).selections for key in selection.keys)
         if not keys.isdisjoint([*tried, *chosen]):
             searches.add(search.id)
-    needed = {
-        *map(store.trial_folder, keys | gone),
+    return {
+        *map(store.trial_folder, keys),
+        *map(store.search_folder, searches),
         *map(store.parts_folder, to_run),
         *map(store.data_file, data),
         *map(store.weights_file, fits),
         *(path for entry in staying for path in store.weights_files(entry.record)),
         *(store.cache_file(row.id) for row in inventory.rows if row.first.key in keys),
         *(command.folder for command in commands),
-    }
-    found = {
-        kind: [path for path in _own_paths(store, folder) if path not in needed and not is_held(path)]
-        for kind, folder in (
-            ("damaged results", "results"),
-            ("trained models", "weights"),
-            ("prepared splits", "splits"),
-            ("parts of trials", "parts"),
-            ("cached tests", "cache"),
-            ("notes of stopped commands", "commands"),
-            ("unfinished writes", ".drafts"),
-        )
-    }
-    # One that has ended since the inventory was made is whole.
-    found["damaged results"] = [path for path in found["damaged results"] if store.record(path.name) is None]
-    return found | {
-        "searches": [store.search_folder(each.id) for each in inventory.searches if each.id not in searches]
     }
 
 

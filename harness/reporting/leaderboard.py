@@ -8,7 +8,8 @@ import pandas as pd
 
 from harness.errors import InputError
 from harness.messages import slow_step
-from harness.reporting.boards import Board, Names, Requests, make_boards, named_rows, select_rows
+from harness.reporting.boards import Board, Requests, make_boards
+from harness.reporting.filters import Names, named_rows, select_rows
 from harness.reporting.on_request import with_metrics
 from harness.reporting.stats.comparisons import BEST
 from harness.reporting.stats.samples import read_nulls

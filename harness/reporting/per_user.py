@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from harness.errors import InputError
-from harness.reporting.boards import Requests, one_row
+from harness.reporting.boards import Requests
+from harness.reporting.filters import one_row
 from harness.reporting.on_request import scoped_metric
 from harness.results.record import Record
 from harness.results.scores import StoredRuns

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.messages import slow_step
-from harness.reporting.boards import Board, Names, make_boards, named_rows, nothing_stored, select_rows
+from harness.reporting.boards import Board, make_boards
 from harness.reporting.figures.boards import board_figures
 from harness.reporting.figures.curves import Curves, curve_figures
 from harness.reporting.figures.drawing import WIDTH, Drawing
 from harness.reporting.figures.searches import search_figure
 from harness.reporting.figures.suites import SWEEPS, suite_figures
 from harness.reporting.figures.trade_offs import trade_off_figures
+from harness.reporting.filters import Names, named_rows, nothing_stored, select_rows
 from harness.reporting.lengths import inches
 from harness.reporting.on_request import with_metrics
 from harness.reporting.pages import render_page

@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.methods.loading import load_classes
 from harness.plugins.process_state import restoring_process
 from harness.plugins.sources import own_name
-from harness.reporting.boards import one_row
+from harness.reporting.filters import one_row
 from harness.results.record import Record
 from harness.results.scores import StoredRuns
 from harness.results.store import Store

@@ -159,6 +159,13 @@ def test_clean_removes_orphans_and_leaves_the_users_files(project, cli):
     assert "not a folder of results" in cli("clean", "--out", ".", "--yes", exits=2)
 
 
+def test_mlflow_loses_a_damaged_result_once_it_is_cleaned(project, cli):
+    (record,) = (each for each in project.records() if each.model == "popularity")
+    (project.trial_folder(record.key) / "result.json").write_text("{")
+    cli("clean", "--yes")
+    assert "popularity" not in in_mlflow(project, "leaderboard")
+
+
 def test_a_stopped_command_keeps_its_work_until_its_code_changes(project, cli):
     run_again("my_model.py:Mine", seeds=4, limit=2)
     assert states()["Ours"] == ["done", "done", "stopped", "stopped"]

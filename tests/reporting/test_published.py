@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from harness.reporting.boards import make_boards, select_rows
+from harness.reporting.boards import make_boards
+from harness.reporting.filters import select_rows
 from harness.reporting.leaderboard import leaderboard
 from harness.reporting.report import write_report
 from harness.reporting.tables.published import has_published

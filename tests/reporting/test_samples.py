@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness.reporting.boards import make_boards, select_rows
+from harness.reporting.boards import make_boards
+from harness.reporting.filters import select_rows
 from harness.reporting.leaderboard import read_boards
 from harness.reporting.stats.samples import read_samples
 from harness.reporting.tables.standings import period_section

@@ -23,8 +23,8 @@ import joblib
 
 from harness.export.tracking.client import ID_TAG, Tracking, open_tracking, tracking_uri
 from harness.export.tracking.content import Point, legal_name
-from harness.export.tracking.runs import live_plan
 from harness.export.tracking.sync import PROCESS_TAG, live_id, sync, try_sync
+from harness.export.tracking.trial_runs import live_plan
 from harness.processes import python_command
 from harness.results.record import Record
 from harness.results.store import Store

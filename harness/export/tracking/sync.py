@@ -18,7 +18,8 @@ from harness.data.named.downloads import file_stamp
 from harness.export.tracking.client import ID_TAG, WRITER_TAG, Tracking, open_tracking, tracking_uri
 from harness.export.tracking.content import RunContent, RunPlan, milliseconds
 from harness.export.tracking.database import ARTIFACTS, database_file, insert_runs, local_uri
-from harness.export.tracking.runs import LEADERBOARD, NO_SUITE, TABLE_TAG, plan_experiments, read_tables
+from harness.export.tracking.runs import LEADERBOARD, NO_SUITE, plan_experiments, read_tables
+from harness.export.tracking.trial_runs import TABLE_TAG
 from harness.export.tracking.views import (
     NOTE_TAG,
     VIEW_PREFIX,

@@ -6,16 +6,9 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from harness.export.tracking.content import RunPlan, legal_name, milliseconds
-from harness.export.tracking.runs import (
-    LEADERBOARD,
-    SIGNIFICANCE_TAGS,
-    TABLE_TAG,
-    Table,
-    objective_names,
-    search_key,
-    search_run_id,
-    searches_by_suite,
-)
+from harness.export.tracking.runs import LEADERBOARD, SIGNIFICANCE_TAGS, Table
+from harness.export.tracking.search_runs import objective_names, search_key, search_run_id, searches_by_suite
+from harness.export.tracking.trial_runs import TABLE_TAG
 from harness.results.manifests import SearchRecord
 from harness.results.store import Store
 from harness.settings import Values
