@@ -57,13 +57,15 @@ def _anonymous(details: pd.DataFrame, record: Record, ordinals: dict[str, int]) 
 
 def _draws(runs: StoredRuns, board: Board, record: Record, details: pd.DataFrame) -> dict[str, np.ndarray]:
     """Resampling is slow on a large log, so it covers only the columns of the tables."""
-    tested = {*board.headline, *(name for panel in board.panels() for name in panel.metrics)}
+    panels = board.panels()
+    by_period = panels[0].metrics
+    tested = {*board.headline, *(name for panel in panels for name in panel.metrics)}
     draws = Draws(runs, record)
     for name in record.metrics:
         scope, metric = split_scope(name)[0], board.metric(name)
         if name in tested and metric.is_testable and scope + metric.stored_as not in details:
             draws.sample(scope, metric)
-        if name in board.panels()[0].metrics and metric.is_testable:
+        if name in by_period and metric.is_testable:
             for period in range(len(record.periods)):
                 draws.period_sample(scope, metric, period)
         if metric.has_null:

@@ -12,12 +12,11 @@ from harness.export.tracking.trial_runs import (
     TABLE_TAG,
     about,
     colour,
-    content_hash,
     cost_of,
     params_of,
     trial_run,
 )
-from harness.plugins.hashing import digest
+from harness.plugins.hashing import digest, file_hash
 from harness.reporting.boards import Board
 from harness.reporting.stats.comparisons import TIE_MARK, UNSURE_MARK, WINNER_MARK, PairedTests
 from harness.results.record import Record
@@ -144,5 +143,5 @@ def _seed_run(store: Store, row: Row, record: Record, logged: list[str] | None) 
 
 
 def _report_run(page: Path, started_at: float) -> RunPlan:
-    tags, files = {"content": content_hash(page)}, sorted(page.parent.iterdir())
+    tags, files = {"content": file_hash(page)}, sorted(page.parent.iterdir())
     return RunPlan(REPORT, REPORT, REPORT, started_at, started_at, tags=tags, artifacts=files)

@@ -8,12 +8,12 @@ from harness.export.tracking.trial_runs import (
     TABLE_TAG,
     about,
     colour,
-    content_hash,
     trial_run,
     validation_name,
 )
-from harness.plugins.hashing import digest
+from harness.plugins.hashing import digest, file_hash
 from harness.results.manifests import Candidate, SearchRecord
+from harness.results.record import Record
 from harness.results.store import Store
 
 
@@ -27,10 +27,13 @@ def search_key(store: Store, search: SearchRecord) -> str:
     return digest([store.id, search.id])
 
 
+def search_records(store: Store, search: SearchRecord) -> Iterator[Record]:
+    return filter(None, (store.record(key) for candidate in search.candidates for key in candidate.keys))
+
+
 def objective_names(store: Store, search: SearchRecord) -> list[str]:
     """As its runs have them. There are none until it has a trial."""
-    records = (store.record(key) for candidate in search.candidates for key in candidate.keys)
-    record = next(filter(None, records), None)
+    record = next(search_records(store, search), None)
     return [validation_name(name, record.layout) for name in search.objectives] if record else []
 
 
@@ -66,7 +69,7 @@ def search_runs(store: Store, search: SearchRecord) -> list[RunPlan]:
         parent.params |= {f"chosen.{key}": value for key, value in chosen.settings.items()}
         parent.metrics |= dict(zip(objective_names(store, search), chosen.values or [], strict=False))
     if (best := store.best_file(search.id)).exists():
-        parent.tags["content"], parent.artifacts = content_hash(best), [best]
+        parent.tags["content"], parent.artifacts = file_hash(best), [best]
     return [parent, *trials]
 
 

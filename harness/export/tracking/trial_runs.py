@@ -1,9 +1,7 @@
 """A trial as MLflow should hold it, and the tags that rows and searches share with it."""
 
 import colorsys
-import hashlib
 from collections.abc import Collection
-from pathlib import Path
 
 from harness.export.tracking.content import RunPlan, logged_metrics
 from harness.results.record import Record
@@ -60,10 +58,6 @@ def params_of(record: Record) -> Values:
 
 def cost_of(records: Collection[Record]) -> float:
     return sum(record.seconds.get("total", 0.0) for record in records)
-
-
-def content_hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 def trial_run(record: Record, run_id: str, name: str, parent: str, logged: list[str] | None) -> RunPlan:

@@ -7,7 +7,13 @@ from urllib.parse import urlencode
 
 from harness.export.tracking.content import RunPlan, legal_name, milliseconds
 from harness.export.tracking.runs import LEADERBOARD, SIGNIFICANCE_TAGS, Table
-from harness.export.tracking.search_runs import objective_names, search_key, search_run_id, searches_by_suite
+from harness.export.tracking.search_runs import (
+    objective_names,
+    search_key,
+    search_records,
+    search_run_id,
+    searches_by_suite,
+)
 from harness.export.tracking.trial_runs import TABLE_TAG
 from harness.results.manifests import SearchRecord
 from harness.results.store import Store
@@ -105,10 +111,7 @@ def _search_view(store: Store, suite: str, search: SearchRecord) -> View:
     state = _state(key, columns, len(objectives), [f"{search.model} trial 100"], axes)
     state["orderByAsc"] = search.directions[0] == "minimize"
     title = f"Search {search.id}: {search.model} on {search.dataset}, {search.protocol}"
-    started = min(
-        record.started_at
-        for record in filter(None, (store.record(key) for each in search.candidates for key in each.keys))
-    )
+    started = min(record.started_at for record in search_records(store, search))
     choice = search_run_id(search) if search.selections else None
     return View(suite, title, key, json.dumps(state), bool(axes), started, choice)
 
