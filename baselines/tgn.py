@@ -36,7 +36,8 @@ Stream = list[np.ndarray]
 
 class TGNConfig(TrainingConfig):
     epochs: int = Field(default=30, ge=1)
-    patience: int = Field(default=5, ge=0)
+    # Its validation score can stay flat for ten epochs, and then rise by half.
+    patience: int = Field(default=20, ge=0)
     eval_every: int = Field(default=1, ge=1)
     lr: float = Field(default=0.0003, gt=0)
     width: int = Field(default=100, ge=1, le=4096)
