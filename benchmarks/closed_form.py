@@ -7,7 +7,7 @@ from scipy.linalg.lapack import spotrf, spotri
 from timing import cpu_seconds, overhead
 
 from harness.data.loading import load_log
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.tasks.ranking.preparation import prepare
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.view import RankingView

@@ -19,7 +19,7 @@ from timing import speed_up
 
 from harness.errors import InputError
 from harness.kernels import allocator
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.run.training import evaluating
 from harness.tasks.ranking.evaluation import RankingEvaluator
 from harness.tasks.ranking.view import RankingView

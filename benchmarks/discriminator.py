@@ -17,7 +17,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 from harness.data.generator import generate_log
 from harness.data.loading import load_log
 from harness.kernels.allocator import keep_freed_memory
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.model import adam, take_step
 from harness.models.sp_ad import SPADConfig
 from harness.tasks.rating.preparation import prepare

@@ -8,7 +8,7 @@ from timing import overhead, side_by_side, speed_up
 
 from harness.data.loading import load_log
 from harness.kernels.linear import product
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.model import DotScorer
 from harness.results.record import answer_name
 from harness.results.scores import score

@@ -19,7 +19,7 @@ import torch
 
 from harness.data.generator import generate_log
 from harness.kernels.allocator import keep_freed_memory
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN
 from harness.plan.trial import Trial
 from harness.results.environment import environment

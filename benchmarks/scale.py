@@ -17,7 +17,7 @@ from timing import side_by_side
 
 from harness.data.generator import generate_log
 from harness.kernels.allocator import keep_freed_memory
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN
 from harness.run.training import evaluating
 from harness.tasks.ranking.evaluation import RankingEvaluator

@@ -12,7 +12,7 @@ from harness.baselines import mpnn_lstm
 from harness.data.generator import generate_log
 from harness.kernels import gru as gru_kernel
 from harness.layers import decoder
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.models import fairdge
 from harness.next_snapshot import NextSnapshotEncoder
 from harness.plan.trial import Trial

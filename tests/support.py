@@ -19,7 +19,7 @@ import torch
 from harness.api import checked_plan
 from harness.data.generator import generate_log
 from harness.data.log import Log
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.options import Options, SearchOptions
 from harness.plan.trial import Trial
 from harness.run.assembly import run_trial

@@ -9,7 +9,7 @@ import pytest
 import torch
 from device_runs import benchmark_mismatch, count_lstm_calls, run_on_both, start_process, watch_later_epoch
 
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN
 from harness.plugins.process_state import restoring_process
 from harness.run.placement import GPU_HEADROOM

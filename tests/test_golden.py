@@ -14,7 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from harness.data.generator import generate_log
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN, BUILT_IN_RERANKERS
 from harness.results.environment import environment
 from support import prepared, run

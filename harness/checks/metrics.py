@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, log_for, run_checks
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.trial import Trial
 from harness.results.record import answer_name
 from harness.run.assembly import run_trial

@@ -13,7 +13,8 @@ from harness.checks.leaks import changed_lists
 from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, log_for, run_checks
 from harness.data.log import Log
 from harness.methods.loading import load_classes
-from harness.methods.method import Method, find_method
+from harness.methods.lookup import find_method
+from harness.methods.method import Method
 from harness.model import Model
 from harness.plan.spaces import load_space
 from harness.plan.trial import Trial

@@ -9,7 +9,8 @@ import pandas as pd
 
 from harness.checks.models import Subject, has_no_leak, runs, space_is_valid
 from harness.checks.outcomes import CheckFailed, NotApplicable, dataset_for, log_for, run_checks
-from harness.methods.method import Method, find_method
+from harness.methods.lookup import find_method
+from harness.methods.method import Method
 from harness.plan.spaces import load_space
 from harness.plan.trial import Trial
 from harness.run.assembly import run_trial

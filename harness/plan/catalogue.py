@@ -9,7 +9,7 @@ from harness.data.loading import dataset_names
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import MODELS, RERANKERS
 from harness.plan.options import Options
 from harness.plan.spaces import load_space

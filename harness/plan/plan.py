@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.errors import ImpossiblePairing, InputError, unknown_name
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.assignments import data_scoped, require_used
 from harness.plan.datasets import DatasetCache
 from harness.plan.experiment import Experiment

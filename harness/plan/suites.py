@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.errors import unknown_name
-from harness.methods.method import split_request
+from harness.methods.lookup import split_request
 from harness.plan.options import Options, SearchOptions
 from harness.plan.yaml_files import read_yaml
 from harness.plugins.finding import FILE_REQUEST

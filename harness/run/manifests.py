@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import optuna
 
-from harness.methods.method import FAIR
+from harness.methods.lookup import FAIR
 from harness.plan.assignments import setting_name
 from harness.plan.experiment import Experiment
 from harness.plan.options import Options

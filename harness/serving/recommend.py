@@ -17,7 +17,8 @@ from harness.data.readers.tables import open_table
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
 from harness.messages import note, plural, slow_step
-from harness.methods.method import Method, find_method
+from harness.methods.lookup import find_method
+from harness.methods.method import Method
 from harness.plan.assignments import assign, data_scoped, require_used
 from harness.plugins.sources import own_name
 from harness.results.labels import settings_text

@@ -15,7 +15,7 @@ from harness.audit.forecast import unforeseeable
 from harness.audit.lists import read_lists
 from harness.errors import InputError
 from harness.messages import note, slow_step
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.assignments import assign, require_used
 from harness.run.training import seeded
 from harness.serving.lists import check_target, list_frame, make_lists, write_lists

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from support import run, small_data
 
 pytestmark = pytest.mark.parametrize("name", ["evolvegcn", "mpnn-lstm"])

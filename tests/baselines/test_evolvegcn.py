@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from harness.baselines.evolvegcn import EvolvingWeights, random_leaky_relu
 from harness.errors import ImpossiblePairing
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from support import build_model, graph_data, small_data
 
 

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from harness.data.labellers import HEAD, TAIL
 from harness.errors import ImpossiblePairing
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from support import build_model, small_data, with_groups
 
 

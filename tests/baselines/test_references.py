@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from harness.data.loading import load_log
 from harness.errors import ImpossiblePairing
 from harness.layers import item_item
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from support import build_model, ranking_data, run, sequence_view, small_data
 
 

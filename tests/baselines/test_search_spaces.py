@@ -1,6 +1,6 @@
 import pytest
 
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN
 from harness.plan.spaces import FOLDER, load_space
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from torch.nn import MultiheadAttention
 
 from harness.errors import ImpossiblePairing
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from support import build_model, make_log, ranking_data, run, sequence_view, small_data
 
 QUICK = {

@@ -8,7 +8,7 @@ from torch_geometric.nn import TGNMemory
 from torch_geometric.nn.models.tgn import IdentityMessage, LastAggregator
 
 from harness.baselines.tgn_networks import NONE, Memory, TemporalNetwork
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from support import build_model, make_log, ranking_data, run, sequence_view
 
 

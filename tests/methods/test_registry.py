@@ -1,7 +1,7 @@
 import pytest
 
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from support import write_model
 
 PLAIN = "class Mine(Encoder):\n    def encode(self):\n        return self.ids * {}\n"

@@ -8,7 +8,7 @@ from torch_geometric.nn import GCNConv
 
 from harness.data.labellers import HEAD, RISING, TAIL
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.models.fairdge_networks import GroupContrast
 from harness.plan.spaces import load_space
 from harness.tasks.ranking.view import RankingView

@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy, cross_entropy, one_hot
 
 from harness.data.generator import generate_log
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.yaml_files import read_yaml
 from harness.tasks.rating.preparation import prepare
 from harness.tasks.rating.task import RatingSettings

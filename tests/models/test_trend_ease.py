@@ -6,7 +6,7 @@ import torch
 from scipy.sparse import csr_array
 
 from harness.data.generator import Risers, generate_log
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.models.trend_ease_network import train_network
 from harness.models.trend_ease_signals import ITEM_HALF_LIVES, Signals
 from support import make_log, ranking_data, run, sequence_view

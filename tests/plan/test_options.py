@@ -8,7 +8,7 @@ import typer.main
 import harness
 from harness.cli import run as commands
 from harness.cli.app import app
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.options import Options, SearchOptions
 from harness.plan.yaml_files import yaml_text
 from support import plan_of

@@ -4,7 +4,7 @@ import pytest
 
 from harness.data.generator import generate_log
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN
 from harness.plan.spaces import load_space
 from harness.plan.suites import suite_names

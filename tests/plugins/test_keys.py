@@ -13,7 +13,7 @@ import pytest
 import harness
 from harness.baselines.popularity import ItemScorer
 from harness.errors import InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.model import Model
 from harness.plan.trial import Trial
 from harness.plugins import libraries

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from harness.data.generator import generate_log
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.trial import Trial
 from harness.plugins.hashing import digest
 from harness.results.manifests import Candidate, Plot, SearchRecord, Selection, Skip, SuiteRecord

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 import harness
 from harness.data.generator import demo_log
 from harness.data.grouping import Grouping
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN_RERANKERS
 from harness.rerankers import mmr
 from harness.rerankers.calibrate_offsets import Pool, solve_offsets

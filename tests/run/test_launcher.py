@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.trial import Trial
 from harness.run.fit import Fit
 from harness.run.launcher import Finished, Launcher, Order

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.trial import Trial
 from harness.run.assembly import run_trial
 from harness.tasks.base import Dataset

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from harness.data.named.sets import DEMO, NAMED_SETS
 from harness.data.spec import FILTERS, ReadSettings
 from harness.export.bundle.models import ModelFiles
-from harness.methods.method import FAIR, MODEL, RERANKER
+from harness.methods.lookup import FAIR
+from harness.methods.method import MODEL, RERANKER
 from harness.plan.suites import FILE_SETTINGS
 from harness.plan.yaml_files import yaml_text
 from harness.plugins.finding import FILE_REQUEST

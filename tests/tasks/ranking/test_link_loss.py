@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import cross_entropy, logsigmoid
 
 from harness.data.labellers import HEAD, RISING
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN
 from harness.model import DotScorer, Encoder, LinkLosses
 from harness.plan.trial import Trial

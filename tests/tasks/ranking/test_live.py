@@ -16,7 +16,7 @@ from harness.data.generator import generate_log
 from harness.data.loading import load_log
 from harness.data.spec import ReadSettings
 from harness.errors import InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN, BUILT_IN_RERANKERS
 from harness.model import DotScorer, Encoder, Model, Scorer
 from harness.plan.trial import Trial

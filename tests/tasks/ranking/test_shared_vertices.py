@@ -6,7 +6,7 @@ import torch
 from sklearn.metrics.pairwise import cosine_similarity
 
 from harness.data.generator import generate_log
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.methods.registry import BUILT_IN
 from harness.tasks.ranking.heldout import HeldOut
 from harness.tasks.ranking.list_metrics import Diversity, Novelty

@@ -8,7 +8,7 @@ from harness.data.generator import generate_log
 from harness.data.log import Log
 from harness.data.snapshots import equal_count_windows, equal_length_windows
 from harness.errors import ImpossiblePairing, InputError
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.tasks.ranking.preparation import describe_split
 from harness.tasks.ranking.settings import RankingSettings
 from harness.tasks.ranking.split import cut_events, order_events

@@ -10,7 +10,7 @@ from harness.baselines.majority import ConstantScorer
 from harness.data.generator import generate_log, plant_ratings, planted_table
 from harness.data.log import Log
 from harness.errors import Diverged
-from harness.methods.method import find_method
+from harness.methods.lookup import find_method
 from harness.plan.trial import Trial
 from harness.run.assembly import run_trial
 from harness.tasks.base import Dataset
