@@ -135,7 +135,7 @@ def test_runs_without_a_qualifying_epoch_are_counted(store, add, results, cli):
         add("rating/ad", [2], metrics=final, repeat="identical"),
     )
     text = cli("leaderboard", "--out", store.folder)
-    assert [line_of(part, "ad")[-2] for part in text.split("Best epoch")] == ["3", "2"]
+    assert [line_of(part, "ad")[-1] for part in text.split("Best epoch")] == ["3", "2"]
     assert "ad (1 of 3 runs)" in flat(text) and "Repeats: identical" in text
 
 
@@ -145,7 +145,7 @@ def test_damaged_files_are_named_and_the_rest_is_shown(store, add, cli):
     (store.trial_folder(first.record.key) / "result.json").write_text('{"format_version": 1, "ke')
     (store.trial_folder(ease.record.key) / "details.parquet").write_bytes(b"PAR1")
     text = cli("leaderboard", "--out", store.folder)
-    assert line_of(text, "random")[-2] == "2" and "Not tested" in text
+    assert line_of(text, "random")[-1] == "2" and "Not tested" in text and "Failed" not in text
     assert first.record.key in cli.errors and ease.record.key in cli.errors
 
 
@@ -202,7 +202,7 @@ def test_two_thousand_trials_are_all_counted(store, add, cli):
         (folder / "result.json").write_text(source.record.model_copy(update=changes).model_dump_json())
         (folder / "details.parquet").hardlink_to(details)
     lines = cli("leaderboard", "--out", store.folder).splitlines()
-    assert len({line.split()[0] for line in lines if line.split()[-2:] == ["5", "0"]}) == 400
+    assert len({line.split()[0] for line in lines if line.split()[-1:] == ["5"]}) == 400
 
 
 def test_reporting_needs_no_torch_ray_or_mlflow(real):

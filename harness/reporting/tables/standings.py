@@ -72,16 +72,18 @@ def metric_cells(tests: PairedTests, metric: str) -> dict[Row, Cell]:
 def _grid(tests: PairedTests, panel: Panel, order: list[str]) -> Grid:
     board, lines = tests.board, []
     columns = [metric_cells(tests, metric) for metric in panel.metrics]
+    counts = list(COUNTS) if any(row.failed for row in board.rows) else ["Runs"]
     for row in board.rows:
         runs = _qualified(board, row) if panel.scope == BEST else len(row.finished)
+        counted = {"Runs": runs, "Failed": len(row.failed)}
         cells = [column.get(row, Cell()) for column in columns]
-        lines.append((row.model, [*cells, count_cell(runs), count_cell(len(row.failed))]))
+        lines.append((row.model, [*cells, *(count_cell(counted[name]) for name in counts)]))
     return Grid(
         "The cost of a run" if all(map(board.is_cost, panel.metrics)) else panel.caption,
-        [*(board.header(column, panel.scope) for column in panel.metrics), *COUNTS],
+        [*(board.header(column, panel.scope) for column in panel.metrics), *counts],
         lines,
-        groups=[*panel.groups.values(), *[""] * len(COUNTS)],
-        explanations=[*_explanations(board, panel), *COUNTS.values()],
+        groups=[*panel.groups.values(), *[""] * len(counts)],
+        explanations=[*_explanations(board, panel), *(COUNTS[name] for name in counts)],
         sorted_by=next((place for place, column in enumerate(panel.metrics) if column in order), None),
         marks={row.model: CAP_MARK for row in board.rows if row.runs_at_epoch_cap},
     )
